@@ -1,0 +1,3 @@
+//! The `jettison` binary.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Scenarios, modelled services and scoring, on virtual time.

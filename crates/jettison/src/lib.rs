@@ -1,0 +1,1 @@
+//! Overload protection for tower services.

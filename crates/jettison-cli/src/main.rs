@@ -1,3 +1,37 @@
-//! The `jettison` binary.
+//! The `jettison` binary: one module per command.
 
-fn main() {}
+mod proxy;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Overload protection that finds a service's capacity by itself and gives up the least valuable work first.
+#[derive(Parser)]
+#[command(name = "jettison", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Protect a service by standing in front of it
+    Proxy(proxy::Args),
+}
+
+fn main() -> ExitCode {
+    let result: anyhow::Result<()> = match Cli::parse().command {
+        Command::Proxy(args) => proxy::run(args),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

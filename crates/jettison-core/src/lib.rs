@@ -2,14 +2,21 @@
 //!
 //! Services use the `jettison` crate, which wraps this one for tokio and tower.
 
+mod average;
+mod gate;
 mod level;
+mod limit;
 pub mod policy;
+mod queue;
 mod refusal;
 mod time;
 mod work;
 
+pub use gate::{Arrival, Gate, GateSnapshot, LevelSnapshot, Permit, Refused};
 pub use level::{Level, PerLevel, UnknownLevel, same_name};
+pub use limit::LimitReason;
 pub use policy::Policy;
+pub use queue::Ticket;
 pub use refusal::{Reason, Refusal};
 pub use time::Time;
 pub use work::{Outcome, Work};

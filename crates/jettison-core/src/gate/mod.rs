@@ -1,0 +1,348 @@
+//! The gate: a slot now, a short wait, or a refusal.
+//!
+//! This file hands out slots and takes them back. [`waiting`] decides who may wait and for how long.
+
+mod cohorts;
+mod headroom;
+mod overload;
+mod snapshot;
+mod waiting;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use cohorts::{Lot, UnderWay};
+use headroom::Traffic;
+use overload::Overload;
+pub use snapshot::{GateSnapshot, LevelSnapshot, Refused};
+use waiting::Waiter;
+
+use crate::limit::{Demand, Limit, Tag};
+use crate::queue::{Queue, Ticket};
+use crate::{Level, Outcome, PerLevel, Policy, Reason, Refusal, Time, Work};
+
+/// Nanoseconds between the requests that are measured, on average. Above 20,000 a second, more samples
+/// would only cost time.
+const SAMPLE_GAP: u64 = 50_000;
+/// This many can be measured at once, as when a raised limit fills.
+const SAMPLE_BURST: u64 = 512;
+/// A light tenant can save up this many service times of the whole capacity.
+const TENANT_CREDIT: f64 = 4.0;
+
+/// What happened to work on arrival.
+#[derive(Debug)]
+#[must_use]
+pub enum Arrival {
+    /// It may start.
+    Admitted(Permit),
+    /// It waits. The answer comes from [`Gate::pop_decision`].
+    Waiting(Ticket),
+    /// It must not start.
+    Refused(Refusal),
+}
+
+/// The right to one slot. Give it back to [`Gate::finish`], exactly once.
+#[derive(Debug)]
+#[must_use]
+pub struct Permit {
+    started: Time,
+    tenant: u64,
+    /// Nanoseconds charged to the tenant in advance, if tenants were competing.
+    charged: Option<u64>,
+    tag: Option<Tag>,
+    level: Level,
+}
+
+/// Decides which work runs, which waits and which is refused. `W` is whatever wakes a waiter.
+///
+/// After every call that takes `&mut self`, drain [`pop_decision`](Self::pop_decision) and see whether
+/// [`next_wake`](Self::next_wake) has moved.
+#[derive(Debug)]
+pub struct Gate<W> {
+    in_flight: u32,
+    /// Whether overload is sustained at any level.
+    overloaded: bool,
+    /// The latest time seen.
+    now: Time,
+    next_sample: Time,
+    levels: PerLevel<LevelSnapshot>,
+    decisions: VecDeque<(W, Result<Permit, Refusal>)>,
+    queue: Queue<Waiter<W>>,
+    limit: Limit,
+    traffic: PerLevel<Traffic>,
+    overload: PerLevel<Overload>,
+    under_way: UnderWay,
+    most_waiting: usize,
+    max_wait: PerLevel<Option<Duration>>,
+    random: fastrand::Rng,
+}
+
+impl<W> Gate<W> {
+    /// A gate that knows nothing about its service yet. The same seed and calls give the same decisions.
+    pub fn new(policy: &Policy, seed: u64) -> Self {
+        Self {
+            in_flight: 0,
+            overloaded: false,
+            now: Time::ZERO,
+            next_sample: Time::ZERO,
+            levels: PerLevel::default(),
+            decisions: VecDeque::new(),
+            queue: Queue::new(seed),
+            limit: Limit::new(policy.limit),
+            traffic: PerLevel::default(),
+            overload: PerLevel::default(),
+            under_way: UnderWay::default(),
+            most_waiting: policy.limit.queue as usize,
+            max_wait: PerLevel::from_fn(|level| policy.levels[level].max_wait),
+            random: fastrand::Rng::with_seed(seed),
+        }
+    }
+
+    /// Applies a new policy and keeps everything that was learned.
+    pub fn reconfigure(&mut self, now: Time, policy: &Policy) {
+        self.advance(now);
+        self.limit.set_bounds(self.now, policy.limit);
+        self.most_waiting = policy.limit.queue as usize;
+        self.max_wait = PerLevel::from_fn(|level| policy.levels[level].max_wait);
+        self.update_headroom();
+        self.settle();
+        self.shed_down_to(self.most_waiting);
+    }
+
+    /// Decides about new work. `waiter` is called only if it has to wait.
+    #[inline]
+    pub fn arrive(&mut self, now: Time, work: &Work, waiter: impl FnOnce() -> W) -> Arrival {
+        self.advance(now);
+        if work.deadline.is_some_and(|deadline| deadline <= self.now) {
+            return Arrival::Refused(self.refuse(work, Reason::Deadline));
+        }
+        if self.queue.len() > 0 {
+            self.settle();
+            self.supersede(work);
+        }
+        // Whatever still waits has no room, and neither has anything of its level or below.
+        if self.has_room(work.level) {
+            return Arrival::Admitted(self.admit(work, self.now, self.overloaded));
+        }
+        self.wait_or_refuse(work, waiter)
+    }
+
+    /// Admits work whatever the load, for shadow mode, and says whether the gate would have refused it.
+    ///
+    /// With nothing held back the limit cannot be tested, so this is an estimate: the work counts as
+    /// refused if the excess over the limit, at its level and above, is more than it could wait for.
+    pub fn force(&mut self, now: Time, work: &Work) -> (Permit, Option<Refusal>) {
+        self.advance(now);
+        let reason = self.would_refuse(work);
+        if !self.has_room(work.level) {
+            self.limit.note_bound(self.now, self.in_flight + 1);
+        }
+        let refusal = reason.map(|reason| self.refusal(work, reason));
+        (self.admit(work, self.now, false), refusal)
+    }
+
+    /// Takes a slot again, whatever the load, for admitted work that gave its own back for a while.
+    /// It is not counted or measured a second time.
+    pub fn resume(&mut self, now: Time, work: &Work) -> Permit {
+        self.advance(now);
+        self.in_flight += 1;
+        self.levels[work.level].in_flight += 1;
+        Permit { started: self.now, tenant: work.tenant, charged: None, tag: None, level: work.level }
+    }
+
+    /// Withdraws waiting work. `None` if it has already been decided.
+    pub fn cancel(&mut self, now: Time, ticket: Ticket) -> Option<W> {
+        self.advance(now);
+        let entry = self.queue.remove(ticket)?;
+        self.levels[entry.work.level].cancelled += 1;
+        Some(entry.item.waker)
+    }
+
+    /// Takes the latency sample now, while the slot stays held, as for a stream that is the work.
+    pub fn observe(&mut self, now: Time, permit: &mut Permit) {
+        self.advance(now);
+        if let Some(tag) = permit.tag.take() {
+            self.limit.record(tag, self.now.seconds_since(permit.started), Outcome::Served);
+        }
+        self.settle();
+    }
+
+    /// Takes a slot back.
+    #[inline]
+    pub fn finish(&mut self, now: Time, permit: Permit, outcome: Outcome) {
+        self.advance(now);
+        self.in_flight -= 1;
+        self.levels[permit.level].in_flight -= 1;
+        if let Some(tag) = permit.tag {
+            let seconds = self.now.seconds_since(permit.started);
+            self.limit.record(tag, seconds, outcome);
+            if outcome == Outcome::Served {
+                self.traffic[permit.level].note_served(seconds);
+            }
+        }
+        if let Some(charged) = permit.charged {
+            let used = self.now.as_nanos() - permit.started.as_nanos();
+            self.queue.correct(permit.level, permit.tenant, used.wrapping_sub(charged) as i64);
+        }
+        if permit.tag.is_some() || self.queue.len() > 0 {
+            self.settle();
+        }
+    }
+
+    /// Acts on whatever has come due.
+    pub fn on_timer(&mut self, now: Time) {
+        self.advance(now);
+        self.settle();
+    }
+
+    /// When [`on_timer`](Self::on_timer) is next needed. `None` while nothing waits.
+    #[inline]
+    pub fn next_wake(&self) -> Option<Time> {
+        if self.queue.len() == 0 {
+            return None;
+        }
+        self.queue.next_expiry().map(|(expiry, _)| expiry.min(self.limit.next_review()))
+    }
+
+    /// The next waiter whose wait is over, with its slot or its refusal.
+    #[inline]
+    pub fn pop_decision(&mut self) -> Option<(W, Result<Permit, Refusal>)> {
+        self.decisions.pop_front()
+    }
+
+    /// Whether work at this level should get the cheap answer, because refusals are near or have begun.
+    #[inline]
+    pub fn should_degrade(&self, level: Level) -> bool {
+        if self.queue.len() == 0 && !self.overloaded {
+            return false;
+        }
+        Level::ALL.into_iter().take_while(|&other| other >= level).any(|other| {
+            self.overload[other].is_sustained() || self.queue.len_of(other) > self.short_queue(other)
+        })
+    }
+
+    /// The gate's state and counts.
+    pub fn snapshot(&self, now: Time) -> GateSnapshot {
+        let repaid = self.idle_since_last_call(now);
+        GateSnapshot {
+            limit: self.limit.slots(),
+            limit_reason: self.limit.reason(),
+            in_flight: self.in_flight,
+            waiting: self.queue.len() as u32,
+            latency_seconds: self.limit.latency(),
+            levels: PerLevel::from_fn(|level| LevelSnapshot {
+                waiting: self.queue.len_of(level) as u32,
+                sustained: self.overload[level].outlasts(repaid[level]),
+                ..self.levels[level]
+            }),
+        }
+    }
+
+    #[inline]
+    fn advance(&mut self, now: Time) {
+        if self.overloaded {
+            self.repay(now);
+        }
+        self.now = self.now.max(now);
+    }
+
+    #[inline]
+    fn has_room(&self, level: Level) -> bool {
+        self.in_flight + self.levels[level].headroom < self.limit.slots() || self.has_kept_room(level)
+    }
+
+    /// Headroom holds even while slow lower-level work, admitted before a cut, is still over the limit.
+    fn has_kept_room(&self, level: Level) -> bool {
+        let kept = self.levels[Level::Sheddable].headroom - self.levels[level].headroom;
+        let quick = self.levels.iter().filter(|(_, other)| other.headroom <= self.levels[level].headroom);
+        let allowed = self.in_flight < self.limit.most_slots();
+        kept > 0 && allowed && quick.map(|(_, other)| other.in_flight).sum::<u32>() < kept
+    }
+
+    #[inline]
+    fn admit(&mut self, work: &Work, arrived: Time, contended: bool) -> Permit {
+        self.in_flight += 1;
+        let counts = &mut self.levels[work.level];
+        counts.in_flight += 1;
+        counts.admitted += 1;
+        let tag = (self.now >= self.next_sample).then(|| self.measure(work, arrived));
+        let charged = contended.then(|| self.charge(work));
+        Permit { started: self.now, tenant: work.tenant, charged, tag, level: work.level }
+    }
+
+    fn measure(&mut self, work: &Work, arrived: Time) -> Tag {
+        let saved_up = self.now.as_nanos().saturating_sub(SAMPLE_BURST * SAMPLE_GAP);
+        self.next_sample = Time::from_nanos(self.next_sample.as_nanos().max(saved_up) + SAMPLE_GAP);
+        let traffic = &mut self.traffic[work.level];
+        let deadline = work.deadline.filter(|_| work.trusted_deadline);
+        traffic.note_timeout(deadline.map(|deadline| deadline.seconds_since(arrived)));
+        traffic.note_admitted(self.now, self.levels[work.level].in_flight - 1);
+        self.limit.follow(self.now, work, self.in_flight, self.queue.len() as u32)
+    }
+
+    /// Tenants and tasks are tracked only while they compete, which keeps an ordinary day cheap.
+    fn charge(&mut self, work: &Work) -> u64 {
+        if let Some(cohort) = work.cohort {
+            self.under_way.insert(Lot::of(cohort, self.now));
+        }
+        let cost = (self.cost_of(work) * 1e9) as u64;
+        let credit = TENANT_CREDIT * f64::from(self.limit.slots()) * self.service_time(work.level);
+        self.queue.charge(work, cost, (credit * 1e9) as u64);
+        cost
+    }
+
+    /// Reviews the limit, ends the waits that are over and fills the free slots.
+    fn settle(&mut self) {
+        if self.limit.is_due(self.now) {
+            let waiting = self.queue.len() as u32;
+            let demand = Demand { in_flight: self.in_flight, waiting, pressed: self.is_pressed() };
+            self.limit.review(self.now, demand);
+            self.update_headroom();
+        }
+        self.expire();
+        while let Some(level) = self.queue.highest_level().filter(|&level| self.has_room(level))
+            && let Some(entry) = self.queue.best_of(level).and_then(|best| self.queue.remove(best))
+        {
+            self.levels[level].wait_seconds += self.now.seconds_since(entry.item.arrived);
+            let permit = self.admit(&entry.work, entry.item.arrived, true);
+            self.decisions.push_back((entry.item.waker, Ok(permit)));
+        }
+    }
+
+    fn update_headroom(&mut self) {
+        for (level, &slots) in headroom::headroom(&self.traffic, self.now, self.limit.slots()).iter() {
+            self.levels[level].headroom = slots;
+        }
+    }
+
+    /// Seconds that `work` is expected to hold its slot.
+    fn cost_of(&self, work: &Work) -> f64 {
+        let learned = || self.limit.latency_of(work).unwrap_or_else(|| self.service_time(work.level));
+        work.cost.map_or_else(learned, |cost| cost.as_secs_f64().min(1e6))
+    }
+
+    /// Mean seconds that a request of this level holds its slot. A guess until one has been served.
+    fn service_time(&self, level: Level) -> f64 {
+        self.traffic[level].latency.get().or(self.limit.latency()).unwrap_or(0.001).max(1e-6)
+    }
+
+    fn refuse(&mut self, work: &Work, reason: Reason) -> Refusal {
+        self.levels[work.level].refused[reason] += 1;
+        self.refusal(work, reason)
+    }
+
+    fn refusal(&mut self, work: &Work, reason: Reason) -> Refusal {
+        let refusal = Refusal::new(reason, work.level);
+        // A refused retry means that retrying is not helping, here or for the callers further up.
+        if reason != Reason::Overload || work.attempt > 0 {
+            return refusal;
+        }
+        let seconds = match work.level {
+            Level::CriticalPlus => 0.1,
+            Level::Critical => 0.25,
+            Level::SheddablePlus => 2.0,
+            Level::Sheddable => 5.0,
+        };
+        refusal.retry_after(Duration::from_secs_f64(seconds * (1.0 + self.random.f64())))
+    }
+}

@@ -1,0 +1,262 @@
+//! Who may wait at the gate, for how long, and who goes when there is no room.
+
+use super::cohorts::Lot;
+use super::{Arrival, Gate};
+use crate::queue::{Entry, Standing, Ticket};
+use crate::{Level, PerLevel, Reason, Time, Work};
+
+/// Seconds that a refusal needs to reach the caller before its deadline, timer slack included.
+const TIME_TO_HEAR: f64 = 0.005;
+/// Seconds that work may wait for the very first answer from a service whose speed is not yet known.
+const FIRST_ANSWER: f64 = 30.0;
+/// Refused work is remembered up to this many service times of the whole capacity.
+const MOST_DEBT: f64 = 2.0;
+/// The limit lies above the worker count, so slots beyond this share of it are not idle workers.
+const USABLE_SHARE: f64 = 0.85;
+
+#[derive(Debug)]
+pub(super) struct Waiter<W> {
+    pub(super) waker: W,
+    pub(super) arrived: Time,
+    bound: Bound,
+}
+
+/// What ends a wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Bound {
+    Deadline,
+    MaxWait,
+    /// The short wait of sustained overload.
+    Short,
+}
+
+impl<W> Gate<W> {
+    /// Handles work for which there is no free slot.
+    pub(super) fn wait_or_refuse(&mut self, work: &Work, waker: impl FnOnce() -> W) -> Arrival {
+        let (now, level) = (self.now, work.level);
+        self.limit.note_bound(now, self.in_flight + self.queue.len() as u32 + 1);
+        let (mut expires, mut bound) = self.longest_wait(work);
+        if expires <= now {
+            return Arrival::Refused(self.shed(work, bound));
+        }
+        let crowded = self.queue.len_of(level) > self.short_queue(level);
+        if self.overload[level].note_wait(now, expires.seconds_since(now), crowded) {
+            self.declare_sustained(level);
+        }
+        let sustained = self.overload[level].is_sustained();
+        let lot = work.cohort.map(|cohort| Lot::of(cohort, now));
+        let standing = Standing {
+            retry: work.attempt > 0,
+            new_task: !lot.is_some_and(|lot| self.under_way.contains(lot)),
+            // In a burst everything is served in the end, and expensive work must not be left till last.
+            cost_band: if sustained { self.cost_band(work) } else { 0 },
+        };
+        if sustained {
+            let favoured = !standing.new_task || self.queue.is_light(work);
+            if !self.passes_door(work, standing, lot, favoured) {
+                return Arrival::Refused(self.shed(work, Bound::Short));
+            }
+            let short = now.plus_seconds(2.0 * self.short_wait(level));
+            if !favoured && short < expires {
+                (expires, bound) = (short, Bound::Short);
+            }
+        }
+        if self.queue.len() >= self.most_waiting && !self.evict_for(work, standing) {
+            self.declare_sustained(level);
+            return Arrival::Refused(self.shed(work, Bound::Short));
+        }
+        let due = match work.deadline {
+            Some(deadline) if work.trusted_deadline => deadline,
+            _ => now.plus_seconds(self.max_wait(level)),
+        };
+        let item = Waiter { waker: waker(), arrived: now, bound };
+        Arrival::Waiting(self.queue.push(Entry { work: *work, standing, due, expires, item }))
+    }
+
+    fn longest_wait(&self, work: &Work) -> (Time, Bound) {
+        let Some(deadline) = work.deadline else {
+            return (self.now.plus_seconds(self.max_wait(work.level)), Bound::MaxWait);
+        };
+        // Starting with only the mean latency left would waste the work half of the time.
+        let left = deadline.seconds_since(self.now);
+        let latency = self.limit.latency_of(work).unwrap_or(0.0);
+        let needed = (4.0 * latency + TIME_TO_HEAR).min(left / 2.0).max(latency);
+        (deadline.plus_seconds(-needed), Bound::Deadline)
+    }
+
+    /// Seconds that work with no deadline may wait.
+    fn max_wait(&self, level: Level) -> f64 {
+        let usual: f64 = if level.is_protected() { 5.0 } else { 1.0 };
+        self.max_wait[level]
+            .map_or_else(|| usual.max(10.0 * self.service_time(level)), |set| set.as_secs_f64())
+    }
+
+    /// Seconds that work should wait in sustained overload.
+    fn short_wait(&self, level: Level) -> f64 {
+        self.service_time(level).max(if level.is_protected() { 0.05 } else { 0.01 })
+    }
+
+    /// How many of this level can be served within the short wait, by Little's law.
+    pub(super) fn short_queue(&self, level: Level) -> usize {
+        let in_flight = f64::from(self.levels[level].in_flight);
+        ((in_flight * self.short_wait(level) / self.service_time(level)) as usize).max(3)
+    }
+
+    fn cost_band(&self, work: &Work) -> i8 {
+        (self.cost_of(work) / self.service_time(work.level)).log(4.0).round() as i8
+    }
+
+    /// Whether work gets into the short queue of a level in sustained overload.
+    fn passes_door(&mut self, work: &Work, standing: Standing, lot: Option<Lot>, favoured: bool) -> bool {
+        let (waiting, room) = (self.queue.len_of(work.level), self.short_queue(work.level));
+        if let Some(worst) = self.queue.worst_of(work.level)
+            && self.queue.outranks(work, standing, worst)
+        {
+            if waiting >= room {
+                self.evict(worst);
+            }
+            return true;
+        }
+        if favoured {
+            return waiting < 3 * room;
+        }
+        let lot = lot.map_or_else(|| self.random.f64(), Lot::fraction);
+        self.overload[work.level].lets_in(lot, waiting as f64 / room as f64)
+    }
+
+    /// Makes room in a full queue, if it holds anything worth less than `work`.
+    fn evict_for(&mut self, work: &Work, standing: Standing) -> bool {
+        let worst = self.queue.lowest_level().and_then(|level| self.queue.worst_of(level));
+        let worst = worst.filter(|&worst| self.queue.outranks(work, standing, worst));
+        worst.map(|worst| self.evict(worst)).is_some()
+    }
+
+    pub(super) fn shed_down_to(&mut self, most: usize) {
+        while self.queue.len() > most
+            && let Some(worst) = self.queue.lowest_level().and_then(|level| self.queue.worst_of(level))
+        {
+            self.evict(worst);
+        }
+    }
+
+    /// Refuses everything that waits below `level`.
+    fn shed_below(&mut self, level: Level) {
+        let kept =
+            Level::ALL.into_iter().filter(|&other| other >= level).map(|other| self.queue.len_of(other));
+        self.shed_down_to(kept.sum());
+    }
+
+    pub(super) fn supersede(&mut self, work: &Work) {
+        if let Some(old) = self.queue.superseded_by(work).and_then(|old| self.queue.remove(old)) {
+            let refusal = self.refuse(&old.work, Reason::Superseded);
+            self.decisions.push_back((old.item.waker, Err(refusal)));
+        }
+    }
+
+    fn evict(&mut self, ticket: Ticket) {
+        self.end_wait(ticket, Bound::Short);
+    }
+
+    fn end_wait(&mut self, ticket: Ticket, bound: Bound) {
+        if let Some(entry) = self.queue.remove(ticket) {
+            let refusal = self.shed(&entry.work, bound);
+            self.decisions.push_back((entry.item.waker, Err(refusal)));
+        }
+    }
+
+    fn shed(&mut self, work: &Work, bound: Bound) -> crate::Refusal {
+        if bound != Bound::Deadline {
+            // Nothing is refused for capacity while something worth less still has a chance.
+            self.shed_below(work.level);
+        }
+        if self.overload[work.level].is_sustained() {
+            let (cost, most) = (self.cost_of(work), self.most_debt(work.level));
+            self.overload[work.level].owe(cost, most);
+        }
+        self.refuse(work, if bound == Bound::Deadline { Reason::Deadline } else { Reason::Overload })
+    }
+
+    pub(super) fn expire(&mut self) {
+        while let Some((_, ticket)) = self.queue.next_expiry().filter(|&(at, _)| at <= self.now)
+            && let Some(entry) = self.queue.get(ticket)
+        {
+            let (level, bound) = (entry.work.level, entry.item.bound);
+            let waited = self.now.seconds_since(entry.item.arrived);
+            if let Some(more) = self.more_patience(level, waited).filter(|_| bound == Bound::MaxWait) {
+                self.queue.postpone(ticket, self.now.plus_seconds(more));
+                continue;
+            }
+            if bound != Bound::Short && self.overload[level].is_usual_patience(waited) {
+                self.declare_sustained(level);
+            }
+            self.end_wait(ticket, bound);
+        }
+    }
+
+    /// Seconds more that work with no deadline may wait: time lost in finding the limit is not overload.
+    fn more_patience(&self, level: Level, waited: f64) -> Option<f64> {
+        let usual = self.max_wait(level);
+        let allowed = match (self.max_wait[level], self.limit.is_unsettled(), self.limit.latency()) {
+            (None, true, None) => FIRST_ANSWER,
+            (None, true, Some(_)) => 2.0 * usual,
+            _ => usual,
+        };
+        Some((allowed - waited).min(usual / 4.0)).filter(|&more| more > 0.001)
+    }
+
+    /// Whether a level that is not yet being refused is running out of patience.
+    pub(super) fn is_pressed(&self) -> bool {
+        let coping = Level::ALL.into_iter().filter(|&level| !self.overload[level].is_sustained());
+        coping.filter_map(|level| self.queue.get(self.queue.best_of(level)?)).any(|entry| {
+            let arrived = entry.item.arrived;
+            self.now.seconds_since(arrived) > 0.3 * entry.expires.seconds_since(arrived)
+        })
+    }
+
+    /// Levels below one in sustained overload get nothing, so the same holds for them.
+    fn declare_sustained(&mut self, level: Level) {
+        self.overloaded = true;
+        for lower in Level::ALL.into_iter().filter(|&lower| lower <= level) {
+            if !self.overload[lower].is_sustained() {
+                let most = self.most_debt(lower);
+                self.overload[lower].owe(most / 2.0, most);
+            }
+        }
+    }
+
+    fn most_debt(&self, level: Level) -> f64 {
+        MOST_DEBT * f64::from(self.limit.slots().max(4)) * self.service_time(level)
+    }
+
+    /// Slot-seconds that each level could have used since the last call, and did not.
+    pub(super) fn idle_since_last_call(&self, now: Time) -> PerLevel<f64> {
+        let mut idle = PerLevel::default();
+        let mut taken = 0;
+        for level in Level::ALL {
+            // What lower levels hold would have been this level's for the asking.
+            taken += self.levels[level].in_flight;
+            let usable = USABLE_SHARE * f64::from(self.limit.slots() - self.levels[level].headroom);
+            let free = if self.queue.len_of(level) > 0 { 0.0 } else { usable - f64::from(taken) };
+            idle[level] = free.max(0.0) * now.seconds_since(self.now);
+        }
+        idle
+    }
+
+    pub(super) fn repay(&mut self, now: Time) {
+        for (level, &idle) in self.idle_since_last_call(now).iter() {
+            self.overload[level].repay(idle);
+        }
+        self.overloaded = self.overload.iter().any(|(_, overload)| overload.is_sustained());
+    }
+
+    /// Why an enforcing gate would refuse work that shadow mode lets through.
+    pub(super) fn would_refuse(&self, work: &Work) -> Option<Reason> {
+        if work.deadline.is_some_and(|deadline| deadline <= self.now) {
+            return Some(Reason::Deadline);
+        }
+        let ahead = self.levels.iter().filter(|&(level, _)| level >= work.level);
+        let ahead: u32 = ahead.map(|(_, level)| level.in_flight).sum();
+        let slots = self.limit.slots();
+        (ahead >= 2 * slots).then_some(Reason::Overload)
+    }
+}

@@ -1,1 +1,13 @@
-//! Scenarios, modelled services and scoring, on virtual time.
+//! Scenarios, modelled services and scoring. The real gate runs on virtual time, repeatably from a seed.
+
+mod engine;
+mod scenario;
+mod score;
+mod service;
+mod steps;
+pub mod survey;
+
+pub use engine::simulate;
+pub use scenario::{Scenario, ScenarioError, Stream};
+pub use score::{Ending, Figure, LevelRow, Report, Tally};
+pub use steps::Steps;

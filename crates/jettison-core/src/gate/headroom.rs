@@ -45,16 +45,18 @@ impl Traffic {
         // With every slot taken, this is the mean time until one is free.
         let wait = slow / f64::from(limit);
         let slack = 1.0 / self.urgency.get()? - latency;
-        let most = if slow > 3.0 * latency && RARE_WAIT * wait > slack {
-            limit / 2
-        } else if slow > 3.0 * latency && wait > (2.0 * typical).max(NEGLIGIBLE_WAIT) {
+        // The number in flight is about Poisson, so its swings grow with its square root.
+        let swing = self.in_flight.get()?.sqrt();
+        Some(if slow < 3.0 * latency {
+            0
+        } else if RARE_WAIT * wait > slack {
+            ((3.0 * swing + 1.5) as u32).min(limit / 2)
+        } else if wait > (2.0 * typical).max(NEGLIGIBLE_WAIT) {
             // Latency alone is not worth more than an eighth of the goodput.
-            limit / 8
+            ((3.0 * swing + 1.0) as u32).min(limit / 8)
         } else {
             0
-        };
-        // The number in flight is about Poisson, so its swings grow with its square root.
-        Some(((2.5 * self.in_flight.get()?.sqrt()).round().max(1.0) as u32).min(most))
+        })
     }
 }
 

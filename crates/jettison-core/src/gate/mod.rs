@@ -121,7 +121,7 @@ impl<W> Gate<W> {
             self.supersede(work);
         }
         // Whatever still waits has no room, and neither has anything of its level or below.
-        if self.has_room(work.level) {
+        if self.has_room(work.level) && !(self.overloaded && self.must_yield(work.level)) {
             return Arrival::Admitted(self.admit(work, self.now, self.overloaded));
         }
         self.wait_or_refuse(work, waiter)
@@ -295,7 +295,8 @@ impl<W> Gate<W> {
     fn settle(&mut self) {
         if self.limit.is_due(self.now) {
             let waiting = self.queue.len() as u32;
-            let demand = Demand { in_flight: self.in_flight, waiting, pressed: self.is_pressed() };
+            let delicate = self.levels[Level::Sheddable].headroom > 0;
+            let demand = Demand { in_flight: self.in_flight, waiting, pressed: self.is_pressed(), delicate };
             self.limit.review(self.now, demand);
             self.update_headroom();
         }

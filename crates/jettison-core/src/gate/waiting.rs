@@ -35,6 +35,9 @@ impl<W> Gate<W> {
     pub(super) fn wait_or_refuse(&mut self, work: &Work, waker: impl FnOnce() -> W) -> Arrival {
         let (now, level) = (self.now, work.level);
         self.limit.note_bound(now, self.in_flight + self.queue.len() as u32 + 1);
+        if self.must_yield(level) {
+            return Arrival::Refused(self.shed(work, Bound::Short));
+        }
         let (mut expires, mut bound) = self.longest_wait(work);
         if expires <= now {
             return Arrival::Refused(self.shed(work, bound));
@@ -71,6 +74,12 @@ impl<W> Gate<W> {
         };
         let item = Waiter { waker: waker(), arrived: now, bound };
         Arrival::Waiting(self.queue.push(Entry { work: *work, standing, due, expires, item }))
+    }
+
+    /// Whether the service is busy and a higher level is being refused, whose next arrival deserves the slot.
+    pub(super) fn must_yield(&self, level: Level) -> bool {
+        f64::from(self.in_flight) >= USABLE_SHARE * f64::from(self.limit.slots())
+            && self.overload.iter().any(|(other, overload)| other > level && overload.is_sustained())
     }
 
     fn longest_wait(&self, work: &Work) -> (Time, Bound) {
@@ -204,9 +213,11 @@ impl<W> Gate<W> {
         Some((allowed - waited).min(usual / 4.0)).filter(|&more| more > 0.001)
     }
 
-    /// Whether a level that is not yet being refused is running out of patience.
+    /// Whether a protected level that is not yet being refused is running out of patience.
     pub(super) fn is_pressed(&self) -> bool {
-        let coping = Level::ALL.into_iter().filter(|&level| !self.overload[level].is_sustained());
+        let coping = Level::ALL
+            .into_iter()
+            .filter(|&level| level.is_protected() && !self.overload[level].is_sustained());
         coping.filter_map(|level| self.queue.get(self.queue.best_of(level)?)).any(|entry| {
             let arrived = entry.item.arrived;
             self.now.seconds_since(arrived) > 0.3 * entry.expires.seconds_since(arrived)

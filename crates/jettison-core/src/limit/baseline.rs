@@ -12,6 +12,7 @@ const OVERLOAD_WEIGHT: f32 = 3.0;
 const LEAST_SPREAD: f32 = 0.15;
 /// A class's baseline remembers about this many samples.
 const MOST_WEIGHT: f32 = 300.0;
+const PROVISIONAL: f32 = 0.5;
 
 /// What a run of samples says.
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,7 +21,7 @@ pub(super) struct Reading {
     pub(super) stretch: f32,
     /// Standard error of `stretch`.
     pub(super) error: f32,
-    /// Mean number in flight when the samples were admitted.
+    /// Geometric mean of the number in flight when the samples were admitted.
     pub(super) in_flight: f32,
     /// Samples that have ended with a latency or an overload reply.
     pub(super) ended: u32,
@@ -34,6 +35,25 @@ pub(super) struct Reading {
 }
 
 impl Reading {
+    /// Whether it can be acted on whatever it says.
+    pub(super) fn is_exact(&self) -> bool {
+        self.error <= 0.07 && self.running <= 0.65
+    }
+
+    /// Whether latency is far above its baseline, beyond doubt.
+    pub(super) fn has_jumped(&self, baseline_error: f32) -> bool {
+        let seen = self.latency.mostly_late || self.running <= 0.65;
+        seen && self.stretch - 2.0 * self.error.hypot(baseline_error) > super::search::JUMP
+    }
+
+    /// This reading and another of the same latency, as one.
+    pub(super) fn pooled(&self, other: &Self) -> Self {
+        let share = self.error.powi(2) / (self.error.powi(2) + other.error.powi(2));
+        let shift = self.latency.shift + share * (other.latency.shift - self.latency.shift);
+        let latency = round::Fit { shift, ..self.latency };
+        Self { error: self.error * (1.0 - share).sqrt(), latency, ..*self }
+    }
+
     /// How much of the stretch is owed to latency.
     pub(super) fn latency_shift(&self) -> f32 {
         self.latency.shift
@@ -65,7 +85,7 @@ impl Baseline {
         let latency = round::fit(samples, &self.routes, self.spread, now);
         let (mut in_flight, mut seconds, mut timed, mut running, mut replies) = (0.0, 0.0, 0.0_f32, 0.0, 0);
         for sample in samples {
-            in_flight += sample.in_flight;
+            in_flight += sample.log_in_flight;
             running += f32::from(matches!(sample.progress, Progress::Running));
             replies += u32::from(matches!(sample.progress, Progress::Overloaded));
             if let Some((log_latency, _)) = sample.observed(now) {
@@ -84,7 +104,7 @@ impl Baseline {
             stretch: trust * latency.shift.min(noticeable.max(0.0))
                 + OVERLOAD_WEIGHT * (overloaded - self.overloaded),
             error: (trust * latency.error).hypot(reply_error),
-            in_flight: in_flight / count,
+            in_flight: (in_flight / count).exp(),
             ended: latency.served + replies,
             running: running / count,
             known: (latency.served + latency.unfinished + replies) as f32 / judged,
@@ -94,10 +114,11 @@ impl Baseline {
     }
 
     /// Gives a first baseline to classes that have none, taking `samples` to be stretched by `shift`.
+    /// Until they are compared with the rest, such baselines are provisional and taken afresh each time.
     pub(super) fn meet_classes(&mut self, samples: &[Sample], shift: f32, now: Time) {
         self.each_class(samples, now, |class, fit| {
-            if class.weight == 0.0 && fit.served >= 2.max(fit.unfinished / 2) {
-                (class.baseline, class.weight) = (fit.shift - shift, fit.served as f32);
+            if class.weight <= PROVISIONAL && fit.served >= 2.max(fit.unfinished / 2) {
+                (class.baseline, class.weight) = (fit.shift - shift, PROVISIONAL);
             }
         });
     }
@@ -105,7 +126,7 @@ impl Baseline {
     /// Refines how the classes differ from each other. Their common level stays where it is.
     pub(super) fn compare_classes(&mut self, samples: &[Sample], reading: &Reading, now: Time) {
         self.each_class(samples, now, |class, fit| {
-            if class.weight > 0.0 && fit.served > fit.unfinished {
+            if class.weight > 0.0 && fit.served > fit.unfinished / 2 {
                 let served = fit.served as f32;
                 let gain = served / (served + class.weight);
                 class.baseline += gain * (fit.shift - reading.latency.shift - class.baseline);
@@ -138,13 +159,15 @@ impl Baseline {
         self.routes.0.iter_mut().for_each(|class| class.baseline += gain * reading.latency.shift);
         self.overloaded += gain * (reading.overloaded - self.overloaded);
 
-        // Those that finish first differ less from each other than all would.
-        let served = reading.latency.served as f32;
-        let spread = reading.latency.spread / (1.0 - reading.running).max(0.4).sqrt();
-        let weight = (served - 1.0).max(0.0);
-        self.spread += (spread - self.spread) * weight / (weight + self.spread_weight);
+        let weight = reading.latency.served as f32;
+        self.spread += (reading.latency.spread - self.spread) * weight / (weight + self.spread_weight);
         self.spread = self.spread.max(LEAST_SPREAD);
         self.spread_weight = 100_f32.min(self.spread_weight + weight);
+    }
+
+    /// Whether any reading has been taken in yet.
+    pub(super) fn is_known(&self) -> bool {
+        self.variance < 1.0
     }
 
     /// Allows for the service having moved by about `by` since the last refinement.

@@ -24,7 +24,7 @@ const INITIAL: f32 = 16.0;
 const FEWEST_SAMPLES: u32 = 6;
 /// Seconds. Shorter rounds would measure the scheduler's hiccups, and cost more than they tell.
 const SHORTEST_ROUND: f64 = 0.02;
-/// Baselines are refreshed after this many rounds' time at first, and twice as many after each agreement.
+/// Baselines are refreshed after this many rounds' time at first, and three times as many after each agreement.
 const FIRST_REFRESH: f64 = 3.0;
 /// A refresh costs a third of the goodput for a round or two, so this keeps its cost near 1.5%.
 const RAREST_REFRESH: f64 = 32.0;
@@ -42,8 +42,10 @@ pub(crate) struct Tag {
 pub(crate) struct Demand {
     pub(crate) in_flight: u32,
     pub(crate) waiting: u32,
-    /// Work that would otherwise be served is near the end of its wait.
+    /// Protected work that would otherwise be served is near the end of its wait.
     pub(crate) pressed: bool,
+    /// A higher level depends on idle workers, so even a brief overshoot hurts.
+    pub(crate) delicate: bool,
 }
 
 #[derive(Debug)]
@@ -57,7 +59,7 @@ pub(crate) struct Limit {
     baseline: Baseline,
     latency: Average<64>,
     round: Round,
-    /// Its stragglers still improve the reading that a probe is compared with.
+    /// A refresh is compared with this one, so its stragglers are still followed.
     previous: Round,
     round_began: Time,
     /// The most in flight or waiting in this round, if the limit held anything back.
@@ -163,7 +165,12 @@ impl Limit {
         }
         let index = self.round.samples.len() as u16;
         let progress = Progress::Running;
-        self.round.samples.push(Sample { started: now, class, in_flight: in_flight as f32, progress });
+        self.round.samples.push(Sample {
+            started: now,
+            class,
+            log_in_flight: (in_flight as f32).ln(),
+            progress,
+        });
         Tag { class, index, round: self.round.id }
     }
 
@@ -189,8 +196,8 @@ impl Limit {
     pub(crate) fn note_bound(&mut self, now: Time, wanted: u32) {
         if self.wanted.is_none() && !self.is_fixed() {
             let samples = self.round.current();
-            let in_flight = samples.iter().map(|sample| sample.in_flight).sum::<f32>();
-            if self.baseline.error() < 1.0 && in_flight < samples.len() as f32 * self.exact / 2.5 {
+            let in_flight = samples.iter().map(|sample| sample.log_in_flight).sum::<f32>();
+            if self.baseline.is_known() && in_flight < samples.len() as f32 * (self.exact / 2.2).ln() {
                 // These were admitted far below the limit, and would only water down what comes now.
                 self.next_round(now);
             }
@@ -235,7 +242,10 @@ impl Limit {
 
     fn weigh(&mut self, now: Time, demand: Demand) {
         let routine = self.search.probe.is_some_and(|probe| probe.routine);
-        if routine && (demand.pressed || self.wanted.is_none() && demand.in_flight < self.slots / 2) {
+        if routine
+            && (demand.pressed && self.refresh_gap > FIRST_REFRESH
+                || self.wanted.is_none() && demand.in_flight < self.slots / 2)
+        {
             let resume = self.search.abandon_probe().unwrap_or(self.exact);
             self.set(resume, LimitReason::RoomToGrow);
             return self.next_round(now);
@@ -251,37 +261,56 @@ impl Limit {
         let latency = self.latency().unwrap_or(age);
         let exhausted = self.round.is_full() && reading.running < 0.2;
         // Good news takes ended requests. Bad news can come from ages alone, except about a probe.
-        let mature = reading.ended >= FEWEST_SAMPLES && age >= 0.8 * latency;
-        if !mature && (self.search.probe.is_some() || reading.stretch - 3.0 * reading.error < search::JUMP) {
-            if exhausted && reading.ended < FEWEST_SAMPLES {
+        let most_running = if self.baseline.is_known() { 0.85 } else { 0.55 };
+        let mature =
+            reading.ended >= FEWEST_SAMPLES && age >= 0.8 * latency && reading.running <= most_running;
+        if !mature && (self.search.probe.is_some() || !reading.has_jumped(self.baseline.error())) {
+            if exhausted {
                 self.next_round(now);
             }
             return;
         }
-        if let Some(probe) = self.search.probe.as_mut().filter(|probe| !probe.routine) {
-            let settled = self.baseline.read(self.previous.current(), now);
-            probe.before.stretch = probe.before.stretch.max(settled.stretch);
+        if self.wanted.is_none() && self.search.probe.is_none() && (exhausted || reading.is_exact()) {
+            if self.is_new_normal(now, &reading) {
+                let verdict =
+                    Verdict { limit: self.exact, reason: self.reason, lesson: Lesson::Replace(reading) };
+                return self.apply(now, &reading, verdict);
+            }
         }
         let situation = Situation {
             limit: self.slots as f32,
             wanted: self.wanted.map(|wanted| wanted as f32),
             in_flight: demand.in_flight as f32,
             exhausted,
+            delicate: demand.delicate,
             baseline_error: self.baseline.error(),
             latency: latency as f32,
         };
         if let Some(verdict) = self.search.judge(&reading, &situation) {
-            if self.wanted.is_some() && (exhausted || reading.error <= search::EXACT) {
+            if self.wanted.is_some() && (exhausted || reading.is_exact()) {
                 self.round_seconds.add(age);
             }
             self.apply(now, &reading, verdict);
         }
     }
 
+    /// Whether latency has left its baseline, yet is the same with few in flight as with many.
+    fn is_new_normal(&self, now: Time, reading: &Reading) -> bool {
+        if reading.stretch.abs() < 0.25 || !self.baseline.is_known() {
+            return false;
+        }
+        let mut samples = self.round.current().to_vec();
+        samples.sort_by(|a, b| a.log_in_flight.total_cmp(&b.log_in_flight));
+        let (few, many) = samples.split_at(samples.len() / 2);
+        let (few, many) = (self.baseline.read(few, now), self.baseline.read(many, now));
+        let contrast = (many.in_flight / few.in_flight).ln();
+        many.in_flight < 1.5 || many.stretch - few.stretch + many.error.hypot(few.error) < contrast / 2.0
+    }
+
     /// Reads the round, leaving out any start that differs from the rest. `None` if it cannot be read yet.
     fn read_round(&mut self, now: Time) -> Option<Reading> {
         let mut reading = self.baseline.read(self.round.current(), now);
-        if reading.known < 0.3 {
+        if reading.known < 0.3 || !self.baseline.is_known() {
             // New routes carry the traffic. Take them as they are: probes correct a wrong first baseline.
             let samples = self.round.current();
             let served = samples.iter().filter(|sample| matches!(sample.progress, Progress::Served(_)));
@@ -289,6 +318,9 @@ impl Limit {
                 return Some(reading).filter(|reading| reading.ended >= FEWEST_SAMPLES);
             }
             self.baseline.meet_classes(samples, 0.0, now);
+            if self.baseline.is_known() {
+                self.baseline.doubt(1.0);
+            }
             reading = self.baseline.read(samples, now);
         }
         while self.round.current().len() >= 2 * FEWEST_SAMPLES as usize {
@@ -298,7 +330,9 @@ impl Limit {
             if (late.stretch - early.stretch).abs() < (3.0 * late.error.hypot(early.error)).max(0.3) {
                 break;
             }
-            if self.baseline.error() >= 1.0 && early.stretch < late.stretch {
+            if !self.baseline.is_known() && early.stretch < late.stretch {
+                // The first requests met an empty service, so they are the better baseline.
+                self.baseline.compare_classes(self.round.current(), &reading, now);
                 self.baseline.refine(&early);
             }
             self.round.first += half;
@@ -309,25 +343,32 @@ impl Limit {
 
     fn apply(&mut self, now: Time, reading: &Reading, verdict: Verdict) {
         let samples = self.round.current();
-        if reading.stretch < search::JUMP || verdict.lesson != Lesson::None {
+        self.baseline.meet_classes(samples, reading.latency_shift(), now);
+        if reading.stretch < search::JUMP || !matches!(verdict.lesson, Lesson::None) {
             self.baseline.compare_classes(samples, reading, now);
         }
-        self.baseline.meet_classes(samples, reading.latency_shift(), now);
         match verdict.lesson {
             Lesson::None => {}
             Lesson::Refine => self.baseline.doubt(0.01),
             Lesson::Confirm => {
                 self.baseline.doubt(0.06);
-                self.refresh_gap = RAREST_REFRESH.min(2.0 * self.refresh_gap);
+                self.refresh_gap = RAREST_REFRESH.min(3.0 * self.refresh_gap);
             }
-            Lesson::Replace => {
+            Lesson::Replace(_) => {
                 self.baseline.doubt(10.0);
                 self.refresh_gap = FIRST_REFRESH;
                 self.refresh_at = None;
             }
         }
-        if verdict.lesson != Lesson::None {
-            self.baseline.refine(reading);
+        let first = !self.baseline.is_known();
+        match verdict.lesson {
+            Lesson::None if !first => {}
+            Lesson::Replace(with) => self.baseline.refine(&with),
+            _ => self.baseline.refine(reading),
+        }
+        if first {
+            // Taken before the spread was known, and perhaps with a queue.
+            self.baseline.doubt(reading.error);
         }
         let fraction =
             if verdict.reason == LimitReason::Probing { 0.0 } else { self.exact - self.slots as f32 };
@@ -355,7 +396,11 @@ impl Limit {
         }
         let reading = self.baseline.read(self.previous.current(), now);
         let steady = !self.search.is_unsettled() && reading.ended >= FEWEST_SAMPLES;
-        if !steady || demand.pressed || self.wanted.is_none() || self.slots <= self.bounds.min {
+        if !steady
+            || demand.pressed && self.refresh_gap > FIRST_REFRESH
+            || self.wanted.is_none()
+            || self.slots <= self.bounds.min
+        {
             return false;
         }
         let verdict = self.search.start_probe(&reading, self.exact, true);

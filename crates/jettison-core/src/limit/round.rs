@@ -29,7 +29,7 @@ pub(super) enum Progress {
 pub(super) struct Sample {
     pub(super) started: Time,
     pub(super) class: u16,
-    pub(super) in_flight: f32,
+    pub(super) log_in_flight: f32,
     pub(super) progress: Progress,
 }
 
@@ -76,6 +76,8 @@ pub(super) struct Fit {
     pub(super) error: f32,
     /// Deviation of single samples around `shift`.
     pub(super) spread: f32,
+    /// Whether a sign test, which assumes nothing about the spread, also finds a jump.
+    pub(super) mostly_late: bool,
     pub(super) served: u32,
     pub(super) unfinished: u32,
 }
@@ -105,29 +107,46 @@ pub(super) fn fit_residuals(values: impl Iterator<Item = (f32, bool)>, usual: f3
     }
     let (finals, bounds) = (&store[..served], &store[split..]);
     let count = served as f32;
-    let mut shift = finals.iter().sum::<f32>() / count.max(1.0);
-    let squares: f32 = finals.iter().map(|value| (value - shift).powi(2)).sum();
-    let spread = (squares / (count - 1.0).max(1.0)).sqrt();
-    let scale = spread.max(usual);
-    let prior_weight = (scale / prior).powi(2);
-    let mut information = prior_weight;
-    for _ in 0..12 {
-        let deviations = |value: &f32| (value - shift) / scale;
-        let mut pull: f32 = finals.iter().map(|value| deviations(value).clamp(-MOST_PULL, MOST_PULL)).sum();
-        pull -= prior_weight * shift / scale;
+    let (mut shift, mut spread, mut scale, mut information) = (0.0, usual, usual, 1.0);
+    if served > 0 {
+        shift = finals.iter().sum::<f32>() / count;
+    }
+    // From the left tail alone, a wide spread cannot be told from a large shift.
+    let shows_spread = served >= 4 && 3 * served >= bounds.len();
+    for _ in 0..20 {
+        let deviations = |value: &f32| ((value - shift) / scale).clamp(-MOST_PULL, MOST_PULL);
+        let prior_weight = (scale / prior).powi(2);
+        let mut pull = finals.iter().map(deviations).sum::<f32>() - prior_weight * shift / scale;
+        let mut squares: f32 = finals.iter().map(|value| deviations(value).powi(2)).sum();
+        let mut freedom = count - 1.0;
         information = prior_weight + count;
-        for (beyond, slope) in bounds.iter().map(|bound| mean_beyond(deviations(bound))) {
+        for bound in bounds.iter().map(deviations) {
+            let (beyond, slope) = mean_beyond(bound);
             pull += beyond;
             information += slope;
+            squares += slope + bound * beyond;
+            freedom += slope;
         }
         let step = scale * pull / information;
         shift += step.clamp(-1.0, 1.0);
-        if step.abs() < 0.01 {
+        if step.abs() > 0.1 * scale {
+            continue;
+        }
+        if shows_spread {
+            // Two samples' worth of the usual spread steady the estimate while little has finished.
+            spread = ((squares.max(0.0) * scale * scale + 2.0 * usual * usual) / (freedom + 2.0)).sqrt();
+        }
+        let wider = spread.max(usual) / scale;
+        scale *= wider;
+        if step.abs() < 0.01 && (wider - 1.0).abs() < 0.02 {
             break;
         }
     }
+    let late = finals.iter().chain(bounds).filter(|&&value| value > super::search::JUMP).count();
+    let prompt = finals.iter().filter(|&&value| value <= super::search::JUMP).count();
+    let mostly_late = late as f32 - prompt as f32 > 2.2 * ((late + prompt) as f32).sqrt();
     let error = scale / information.sqrt();
-    Fit { shift, error, spread, served: served as u32, unfinished: bounds.len() as u32 }
+    Fit { shift, error, spread, mostly_late, served: served as u32, unfinished: bounds.len() as u32 }
 }
 
 /// The mean of a standard normal variable that exceeds `bound`, and its slope there (the inverse Mills ratio).

@@ -9,13 +9,16 @@ use serde::Serialize;
 use super::baseline::Reading;
 
 /// The stretch to hold while saturated: enough that no worker idles, as a log.
-pub(super) const TARGET: f32 = 0.26;
+pub(super) const TARGET: f32 = 0.31;
 /// Below this there is no queue in the service.
 const CALM: f32 = 0.12;
 /// Above this, small steps are too slow.
-pub(super) const JUMP: f32 = 0.6;
-/// A reading this exact is acted on, whatever it says.
-pub(super) const EXACT: f32 = 0.07;
+pub(super) const JUMP: f32 = 0.65;
+
+/// This many small cuts in a row have not brought latency down, so it may not be a queue.
+const LONGEST_SLIDE: u32 = 3;
+/// Calm rounds before a limit that hurt a higher level is tried again.
+const CEILING_REST: u32 = 12;
 const LEAST_STEP: f32 = 0.04;
 /// A probe divides the number in flight by this, which from the target lands below the knee.
 const PROBE_DEPTH: f32 = 1.8;
@@ -42,15 +45,15 @@ pub enum LimitReason {
 }
 
 /// What a verdict means for the baseline.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Lesson {
     None,
     /// Nothing was queued, and latency agrees with the baseline.
     Refine,
     /// The same, from a probe: the baseline may have aged.
     Confirm,
-    /// The baseline was wrong.
-    Replace,
+    /// The baseline was wrong, and this reading is the new one.
+    Replace(Reading),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -69,6 +72,8 @@ pub(super) struct Situation {
     pub(super) in_flight: f32,
     /// No better reading will come from this round.
     pub(super) exhausted: bool,
+    /// Even a brief overshoot hurts.
+    pub(super) delicate: bool,
     pub(super) baseline_error: f32,
     /// Seconds that a request takes.
     pub(super) latency: f32,
@@ -90,12 +95,16 @@ pub(super) struct Search {
     step: f32,
     /// The limit before the last move, if that was a raise.
     raised_from: Option<f32>,
+    /// The limit before the present run of small cuts, and their number.
+    slide: Option<(f32, u32)>,
+    /// The lowest limit lately seen to be too high, and the calm rounds to sit out before trying it again.
+    ceiling: Option<(f32, u32)>,
     pub(super) probe: Option<Probe>,
 }
 
 impl Search {
     pub(super) fn new() -> Self {
-        Self { step: f32::MAX, raised_from: None, probe: None }
+        Self { step: f32::MAX, raised_from: None, slide: None, ceiling: None, probe: None }
     }
 
     /// Whether the limit is still far from settled.
@@ -114,13 +123,13 @@ impl Search {
 
     /// The limit held nothing back, so it has no reason to grow and nothing to gain from a cut.
     fn judge_idle(&mut self, reading: &Reading, at: &Situation) -> Option<Verdict> {
-        let jumped = reading.stretch - 3.0 * reading.error > JUMP;
-        if !(jumped || at.exhausted || reading.error <= EXACT) {
+        let jumped = reading.has_jumped(at.baseline_error);
+        // If the stretch is a queue it will keep growing, so bring the limit to where it soon binds.
+        let near = (2.0 * at.in_flight.max(reading.in_flight)).max(super::INITIAL);
+        if !(jumped && near < 0.8 * at.limit || at.exhausted || reading.is_exact()) {
             return None;
         }
         self.raised_from = None;
-        // If the stretch is a queue it will keep growing, so bring the limit to where it soon binds.
-        let near = (2.0 * at.in_flight.max(reading.in_flight)).max(super::INITIAL);
         let limit = if jumped { at.limit.min(near) } else { at.limit };
         let calm = reading.stretch < CALM.max(2.0 * at.baseline_error.min(0.2));
         let lesson = if calm { Lesson::Refine } else { Lesson::None };
@@ -132,11 +141,13 @@ impl Search {
         let stride = (1.0 + at.latency / 0.1).clamp(2.0, 4.0).ln();
         self.step = self.step.min(stride);
         let noise = reading.error.hypot(at.baseline_error);
-        if reading.stretch - 2.0 * noise > JUMP {
+        // Our own raise is undone at once. A probe needs a fair reading to be compared with.
+        let comparable = reading.error <= 0.13 && reading.running <= 0.75;
+        if reading.has_jumped(at.baseline_error) && (self.raised_from.is_some() || comparable) {
             return Some(self.retreat(reading, at));
         }
         let climbing = self.step > 0.3;
-        let exact = at.exhausted || reading.error <= EXACT;
+        let exact = at.exhausted || reading.is_exact();
         let calm = if climbing {
             // The last step, had it passed the knee, would show as a stretch of about its own size.
             let sharp = exact || reading.error <= self.step / 5.0;
@@ -145,14 +156,12 @@ impl Search {
             reading.stretch + if exact { 0.0 } else { 1.5 * reading.error } < CALM
         };
         if calm {
-            let ceiling = (1.5 * wanted).min(at.limit * self.step.exp());
             // A limit that binds only now and then says little about the service at that limit.
-            let ceiling = ceiling.min((2.0 * reading.in_flight * self.step.exp()).max(at.limit));
-            let limit = ceiling.max(at.limit + 1.0);
+            let tested = at.limit.min(2.0 * reading.in_flight);
+            let limit = (tested * self.step.exp()).min(1.25 * wanted).max(at.limit + 1.0);
+            let limit = self.raise(limit, at);
             self.step = 2.0 * self.step.max((limit / at.limit).ln());
-            self.raised_from = Some(at.limit);
-            let refine = climbing || reading.stretch < 0.0;
-            let lesson = if refine { Lesson::Refine } else { Lesson::None };
+            let lesson = if climbing || reading.stretch < 0.0 { Lesson::Refine } else { Lesson::None };
             return Some(Verdict { limit, reason: LimitReason::RoomToGrow, lesson });
         }
         if !exact {
@@ -161,15 +170,49 @@ impl Search {
         if reading.stretch > JUMP {
             return Some(self.retreat(reading, at));
         }
-        let change = (0.6 * (TARGET - reading.stretch)).clamp(-0.15, self.step);
+        let mut change = (0.6 * (TARGET - reading.stretch)).clamp(-0.15, self.step);
+        if reading.stretch < TARGET - 0.08 && self.raised_from.is_some() {
+            // Still short of the target after a raise: the baseline may be a little low.
+            change = self.step.min(0.3);
+            self.step *= 1.7;
+        } else {
+            self.step = (self.step / 2.0).clamp(LEAST_STEP, 0.15);
+        }
+        if change > 0.0 {
+            let limit = self.raise(at.limit * change.exp(), at);
+            return Some(Verdict { limit, reason: LimitReason::RoomToGrow, lesson: Lesson::None });
+        }
+        let (from, cuts) = self.slide.unwrap_or((at.limit, 0));
+        if cuts + 1 >= LONGEST_SLIDE && from > 1.15 * at.limit {
+            return Some(self.start_probe(reading, from, false));
+        }
+        self.slide = Some((from, cuts + 1));
         let limit = (at.limit * change.exp()).max(self.raised_from.take().unwrap_or(0.0));
-        self.step = (self.step / 2.0).clamp(LEAST_STEP, 0.15);
-        let reason = if change > 0.0 { LimitReason::RoomToGrow } else { cause(reading) };
-        Some(Verdict { limit, reason, lesson: Lesson::None })
+        Some(Verdict { limit, reason: cause(reading), lesson: Lesson::None })
+    }
+
+    /// Goes towards `limit`, and creeps where that nears a limit that hurt.
+    fn raise(&mut self, limit: f32, at: &Situation) -> f32 {
+        self.slide = None;
+        self.ceiling = self.ceiling.filter(|&(ceiling, _)| at.delicate && at.limit < ceiling);
+        let limit = match &mut self.ceiling {
+            Some((ceiling, rest)) if at.limit + 1.5 > *ceiling && *rest > 0 => {
+                *rest -= 1;
+                at.limit
+            }
+            Some((ceiling, _)) => limit.min(at.limit + ((*ceiling - at.limit) / 4.0).floor().max(1.0)),
+            None => limit,
+        };
+        if self.ceiling.is_some() {
+            self.step = self.step.min(0.1);
+        }
+        self.raised_from = (limit > at.limit).then_some(at.limit);
+        limit
     }
 
     /// Latency is far above its baseline.
     fn retreat(&mut self, reading: &Reading, at: &Situation) -> Verdict {
+        self.ceiling = Some((at.limit, CEILING_REST));
         match self.raised_from.take() {
             Some(calm) => {
                 let limit = knee(reading).clamp(calm, (calm * at.limit).sqrt().max(calm));
@@ -182,7 +225,7 @@ impl Search {
 
     pub(super) fn start_probe(&mut self, reading: &Reading, resume: f32, routine: bool) -> Verdict {
         self.probe = Some(Probe { before: *reading, resume, routine });
-        self.raised_from = None;
+        (self.raised_from, self.slide) = (None, None);
         let limit = (reading.in_flight.min(resume) / PROBE_DEPTH).round();
         Verdict { limit, reason: LimitReason::Probing, lesson: Lesson::None }
     }
@@ -193,12 +236,17 @@ impl Search {
     }
 
     fn judge_probe(&mut self, probe: &Probe, reading: &Reading, at: &Situation) -> Option<Verdict> {
-        let exact = at.exhausted || reading.error <= EXACT;
+        let exact = at.exhausted || reading.is_exact();
         let contrast = (probe.before.in_flight / reading.in_flight).ln();
         // Positive when latency fell by more than half as much as the number in flight.
         let followed = probe.before.stretch - reading.stretch - contrast.max(0.3) / 2.0;
-        let decided = followed.abs() > 1.5 * reading.error.hypot(probe.before.error.min(reading.error));
-        if !(exact || decided && !probe.routine && reading.error < 0.15) {
+        let decided = if probe.routine {
+            reading.stretch.abs() < CALM && reading.error < 0.1 && reading.running <= 0.65
+        } else {
+            let clear = followed.abs() > reading.error.hypot(probe.before.error);
+            reading.error < if clear { 0.16 } else { 0.1 }
+        };
+        if !(exact || decided) {
             return None;
         }
         self.probe = None;
@@ -207,25 +255,25 @@ impl Search {
         if reading.stretch < -(CALM.max(1.5 * noise)) && followed > 0.0 && deeper {
             // Faster than the baseline: that was taken with a queue, and this one may be too.
             let rebased = Reading { stretch: 0.0, ..*reading };
-            let verdict = self.start_probe(&rebased, at.limit * TARGET.exp(), true);
-            return Some(Verdict { lesson: Lesson::Replace, ..verdict });
+            let verdict = self.start_probe(&rebased, at.limit * TARGET.exp(), false);
+            return Some(Verdict { lesson: Lesson::Replace(*reading), ..verdict });
         }
         let verdict = |limit, reason, lesson| Some(Verdict { limit, reason, lesson });
-        if probe.routine && reading.stretch < JUMP {
+        if probe.routine && (followed > 0.0 || reading.stretch < CALM + noise) && reading.stretch < JUMP {
             return verdict(probe.resume, LimitReason::RoomToGrow, Lesson::Confirm);
         }
         if reading.stretch < CALM + noise {
-            self.step = 0.2;
-            self.raised_from = Some(at.limit);
+            // Calmer than the reading before allows for: the trouble may have passed, so look up quickly.
+            self.step = if knee(&probe.before) < at.limit { 0.6 } else { 0.2 };
             let limit = knee(&probe.before).max(at.limit * TARGET.exp()).min(probe.resume);
-            return verdict(limit.max(at.limit), cause(&probe.before), Lesson::None);
+            let limit = self.raise(limit.max(at.limit), at);
+            return verdict(limit, cause(&probe.before), Lesson::Refine);
         }
         if followed < 0.0 || !deeper {
-            self.step = f32::MAX;
-            self.raised_from = Some(at.limit);
+            (self.step, self.raised_from, self.ceiling) = (f32::MAX, Some(at.limit), None);
             // The same traffic now needs more slots, by as much as it has slowed.
             let limit = probe.resume * reading.latency_shift().exp().clamp(1.0, 2.0);
-            return verdict(limit, LimitReason::NewBaseline, Lesson::Replace);
+            return verdict(limit, LimitReason::NewBaseline, Lesson::Replace(reading.pooled(&probe.before)));
         }
         self.step = 0.2;
         if reading.stretch < JUMP {

@@ -1,0 +1,172 @@
+//! What the service can do, what traffic arrives, and what must come of it.
+
+use std::collections::BTreeMap;
+
+use jettison_core::Level;
+use serde::Deserialize;
+
+use crate::{Figure, Steps};
+
+/// More would take minutes of CPU, and an unprotected service would queue gigabytes.
+const MOST_CALLS: f64 = 2e8;
+const MOST_SECONDS: f64 = 1e7;
+
+/// One simulated run.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scenario {
+    /// What it shows.
+    #[serde(default)]
+    pub about: String,
+    /// How long traffic arrives.
+    pub seconds: f64,
+    /// Tasks that start before this second are not scored.
+    #[serde(default)]
+    pub score_from: f64,
+    /// How many requests the service works on at full speed. Left out, there is no limit.
+    pub workers: Option<Steps>,
+    /// If set, all requests share the workers, and each further multiple of their number wastes this share.
+    pub contention: Option<f64>,
+    /// If set, the workers are places in a batch, and a full batch is this many times slower than one request.
+    pub batch_slowdown: Option<f64>,
+    /// If set, answers are streams that are the work, and this much of it gives the first chunks.
+    pub first_chunks_ms: Option<f64>,
+    /// Mean service time for each path.
+    pub cost_ms: BTreeMap<String, f64>,
+    /// Deviation of the log-normal service time, over its mean.
+    #[serde(default = "usual_spread")]
+    pub spread: f64,
+    /// Multiplies every service time.
+    pub slowdown: Option<Steps>,
+    /// Added to every answer without holding a worker, like the network.
+    pub delay_ms: Option<Steps>,
+    /// The service answers 503 at once while this many requests wait inside it.
+    pub backlog: Option<usize>,
+    /// Separate gates in front of the one service. Each call picks one at random.
+    #[serde(default = "one")]
+    pub gates: u32,
+    /// The traffic.
+    pub streams: Vec<Stream>,
+    /// Figures that the run must reach.
+    #[serde(default)]
+    pub want: BTreeMap<Figure, f64>,
+}
+
+/// Poisson traffic of one kind.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Stream {
+    /// Its criticality.
+    pub level: Level,
+    /// Tasks a second.
+    pub rate: Steps,
+    /// A key of `cost_ms`. It may be left out when there is only one.
+    pub path: Option<String>,
+    /// Whose traffic it is.
+    #[serde(default)]
+    pub tenant: String,
+    /// How long the caller waits for each attempt at a task.
+    #[serde(default = "usual_timeout")]
+    pub timeout_ms: f64,
+    /// Whether the caller tells the gate how long that is.
+    #[serde(default = "yes")]
+    pub deadline: bool,
+    /// Calls in a row that make a task. It counts only if all succeed.
+    #[serde(default = "one")]
+    pub calls: u32,
+    /// Blind retries of a failed task, 50 ms apart.
+    #[serde(default)]
+    pub retries: u32,
+    /// Whether `served` and the latency figures cover it. By default they cover the protected levels.
+    pub judged: Option<bool>,
+}
+
+fn usual_spread() -> f64 {
+    0.5
+}
+
+fn usual_timeout() -> f64 {
+    1000.0
+}
+
+fn yes() -> bool {
+    true
+}
+
+fn one() -> u32 {
+    1
+}
+
+/// Why a scenario file cannot be run.
+#[derive(Debug, thiserror::Error)]
+pub enum ScenarioError {
+    /// It is not TOML, or has a wrong key or type. The message shows the line.
+    #[error(transparent)]
+    Syntax(#[from] toml::de::Error),
+    /// A value makes no sense.
+    #[error("{0}")]
+    Value(String),
+}
+
+impl Scenario {
+    /// Reads a file that is one scenario, which gets the name `unnamed`, or a table for each of several.
+    pub fn parse_all(text: &str, unnamed: &str) -> Result<BTreeMap<String, Self>, ScenarioError> {
+        let table: toml::Table = toml::from_str(text)?;
+        let scenarios = if !table.is_empty() && table.values().all(toml::Value::is_table) {
+            toml::from_str(text)?
+        } else {
+            BTreeMap::from([(unnamed.to_owned(), toml::from_str::<Self>(text)?)])
+        };
+        for (name, scenario) in &scenarios {
+            scenario.check().map_err(|cause| ScenarioError::Value(format!("scenario {name:?}: {cause}")))?;
+        }
+        Ok(scenarios)
+    }
+
+    /// The position in `cost_ms` of a stream's path, and its mean service time in seconds.
+    pub(crate) fn route(&self, stream: &Stream) -> Option<(usize, f64)> {
+        let named =
+            |path: &String| stream.path.as_ref().map_or(self.cost_ms.len() == 1, |wanted| wanted == path);
+        self.cost_ms.iter().enumerate().find(|(_, (path, _))| named(path)).map(|(at, (_, ms))| (at, ms / 1e3))
+    }
+
+    fn check(&self) -> Result<(), String> {
+        within("seconds", self.seconds, 0.001, MOST_SECONDS)?;
+        if !(0.0..self.seconds).contains(&self.score_from) {
+            return Err(format!("score_from is {}; it must be from 0 to less than seconds", self.score_from));
+        }
+        within("spread", self.spread, 0.0, 100.0)?;
+        within("gates", self.gates.into(), 1.0, 1000.0)?;
+        within("contention", self.contention.unwrap_or(0.0), 0.0, 100.0)?;
+        within("batch_slowdown", self.batch_slowdown.unwrap_or(1.0), 1.0, 1000.0)?;
+        within("first_chunks_ms", self.first_chunks_ms.unwrap_or(1.0), 0.001, 1e9)?;
+        self.cost_ms
+            .iter()
+            .try_for_each(|(path, &ms)| within(&format!("cost_ms of {path:?}"), ms, 0.001, 1e9))?;
+        match (&self.workers, self.contention, self.batch_slowdown) {
+            (_, Some(_), Some(_)) => return Err("give contention or batch_slowdown, not both".into()),
+            (None, Some(_), _) | (None, _, Some(_)) => {
+                return Err("workers is needed for a crowded service".into());
+            }
+            _ if self.streams.is_empty() => return Err("streams is empty, so there is no traffic".into()),
+            _ => {}
+        }
+        let mut calls = 0.0;
+        for stream in &self.streams {
+            within("timeout_ms", stream.timeout_ms, 1.0, 1e9)?;
+            within("calls", stream.calls.into(), 1.0, 1000.0)?;
+            within("retries", stream.retries.into(), 0.0, 100.0)?;
+            if self.route(stream).is_none() {
+                let path = stream.path.as_ref().map_or("no path".into(), |path| format!("path {path:?}"));
+                return Err(format!("a stream has {path}, but cost_ms has {:?}", self.cost_ms.keys()));
+            }
+            calls += stream.rate.total(0.0, self.seconds) * f64::from(stream.calls * (stream.retries + 1));
+        }
+        within("the number of calls (rate × seconds × calls × attempts)", calls.round(), 1.0, MOST_CALLS)
+    }
+}
+
+fn within(name: &str, value: f64, least: f64, most: f64) -> Result<(), String> {
+    let fits = (least..=most).contains(&value);
+    fits.then_some(()).ok_or_else(|| format!("{name} is {value}; it must be from {least} to {most}"))
+}

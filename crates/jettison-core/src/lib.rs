@@ -2,6 +2,7 @@
 //!
 //! Services use the `jettison` crate, which wraps this one for tokio and tower.
 
+mod allowance;
 mod average;
 mod gate;
 mod level;
@@ -9,14 +10,19 @@ mod limit;
 pub mod policy;
 mod queue;
 mod refusal;
+mod seats;
+mod shape;
 mod time;
 mod work;
 
+pub use allowance::Allowance;
 pub use gate::{Arrival, Gate, GateSnapshot, LevelSnapshot, Permit, Refused};
 pub use level::{Level, PerLevel, UnknownLevel, same_name};
 pub use limit::LimitReason;
 pub use policy::Policy;
 pub use queue::Ticket;
 pub use refusal::{Reason, Refusal};
+pub use seats::{Seats, SeatsSnapshot};
+pub use shape::{Evidence, Shape, Shapes, StreamHint};
 pub use time::Time;
 pub use work::{Outcome, Work};

@@ -1,1 +1,29 @@
 //! Overload protection for tower services.
+//!
+//! [`ServerLayer`] finds a service's capacity by itself, and when more work arrives than fits, refuses the
+//! least valuable first. Handlers read what was decided from the [`Context`]. [`Gate`] does the same for
+//! work that is not HTTP, and [`Admin`] shows what is happening.
+
+mod admin;
+mod clock;
+mod context;
+mod gate;
+pub mod policy_file;
+pub mod routes;
+mod server;
+pub mod wire;
+
+pub use admin::Admin;
+#[cfg(feature = "metrics")]
+pub use admin::Metrics;
+pub use clock::now;
+pub use context::{Context, Id, Scoped};
+pub use gate::{Admit, Gate, Slot};
+pub use jettison_core::{
+    GateSnapshot, Level, LevelSnapshot, LimitReason, Outcome, PerLevel, Policy, Reason, Refusal, Refused,
+    SeatsSnapshot, Time, Work, policy,
+};
+pub use server::{
+    Cost, Peer, RequestBody, RequestCounts, ResponseBody, ResponseFuture, Server, ServerLayer, Snapshot,
+    StreamSeat,
+};

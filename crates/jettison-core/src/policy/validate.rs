@@ -44,6 +44,13 @@ pub struct Mistake {
     pub choices: Vec<String>,
 }
 
+impl Mistake {
+    /// A mistake in the value that `at` leads to.
+    pub fn new(at: Vec<Step>, message: impl ToString) -> Self {
+        Self { at, message: message.to_string(), choices: Vec::new() }
+    }
+}
+
 impl fmt::Display for Mistake {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (position, step) in self.at.iter().enumerate() {
@@ -89,7 +96,7 @@ struct Review<'a> {
 
 impl Review<'_> {
     fn report(&mut self, at: Vec<Step>, message: impl ToString) {
-        self.mistakes.push(Mistake { at, message: message.to_string(), choices: Vec::new() });
+        self.mistakes.push(Mistake::new(at, message));
     }
 
     fn require(&mut self, holds: bool, at: Vec<Step>, message: impl ToString) {

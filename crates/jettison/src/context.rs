@@ -1,0 +1,211 @@
+//! What was decided about the request that is being handled.
+
+use std::cell::RefCell;
+use std::mem;
+use std::net::{IpAddr, Ipv6Addr};
+use std::pin::Pin;
+use std::task::{self, Poll};
+use std::time::Duration;
+
+use http::HeaderValue;
+use jettison_core::{Level, Time};
+
+use crate::{clock, wire};
+
+thread_local! {
+    /// Filled only while a scoped future is being polled, which makes it local to the task.
+    static CURRENT: RefCell<Option<Context>> = const { RefCell::new(None) };
+}
+
+/// A request's level, deadline, tenant and cohort, after the trust rules.
+///
+/// A handler gets it from [`Context::current`] or from the request's extensions (in axum,
+/// `Extension<jettison::Context>`).
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Context {
+    pub(crate) level: Level,
+    pub(crate) deadline: Option<Time>,
+    pub(crate) tenant: Option<Id>,
+    pub(crate) cohort: Option<Id>,
+    pub(crate) attempt: u8,
+    pub(crate) degrade: bool,
+}
+
+impl Context {
+    /// A context for work that no request started, such as a batch job.
+    pub fn new(level: Level) -> Self {
+        Self { level, ..Self::default() }
+    }
+
+    /// The context of the running handler or [`scope`](Self::scope). A spawned task starts with none.
+    pub fn current() -> Option<Self> {
+        CURRENT.try_with(|current| current.borrow().clone()).ok().flatten()
+    }
+
+    /// Makes this the current context while `work` runs.
+    pub fn scope<F: Future>(self, work: F) -> Scoped<F> {
+        Scoped { context: Some(self), work }
+    }
+
+    /// How much the request's failure matters.
+    pub fn level(&self) -> Level {
+        self.level
+    }
+
+    /// When the answer stops being useful. An untrusted caller's deadline is not kept here.
+    pub fn deadline(&self) -> Option<Time> {
+        self.deadline
+    }
+
+    /// The time until the deadline, which is zero once it has passed.
+    pub fn time_left(&self) -> Option<Duration> {
+        self.deadline.map(|deadline| deadline - clock::now())
+    }
+
+    /// Whose request it is, if that is known.
+    pub fn tenant(&self) -> Option<&Id> {
+        self.tenant.as_ref()
+    }
+
+    /// The task that the request belongs to.
+    pub fn cohort(&self) -> Option<&Id> {
+        self.cohort.as_ref()
+    }
+
+    /// How many earlier attempts the caller made.
+    pub fn attempt(&self) -> u8 {
+        self.attempt
+    }
+
+    /// Whether the request should get the cheap answer. Turns true for a level before its refusals start.
+    pub fn should_degrade(&self) -> bool {
+        self.degrade
+    }
+
+    /// The same context at another level.
+    #[must_use]
+    pub fn with_level(self, level: Level) -> Self {
+        Self { level, ..self }
+    }
+
+    /// The same context with another deadline, or with none.
+    #[must_use]
+    pub fn with_deadline(self, deadline: Option<Time>) -> Self {
+        Self { deadline, ..self }
+    }
+
+    /// The same context for another tenant.
+    #[must_use]
+    pub fn with_tenant(self, tenant: impl Into<Id>) -> Self {
+        Self { tenant: Some(tenant.into()), ..self }
+    }
+
+    /// The same context in another cohort.
+    #[must_use]
+    pub fn with_cohort(self, cohort: impl Into<Id>) -> Self {
+        Self { cohort: Some(cohort.into()), ..self }
+    }
+}
+
+pin_project_lite::pin_project! {
+    /// A future that runs with a [`Context`] as the current one.
+    #[derive(Debug)]
+    pub struct Scoped<F> {
+        context: Option<Context>,
+        #[pin]
+        work: F,
+    }
+}
+
+impl<F: Future> Future for Scoped<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        within(this.context, || this.work.poll(cx))
+    }
+}
+
+/// Runs `step` with `context` as the current one, if there is one. It is lent, not cloned.
+#[inline]
+pub(crate) fn within<T>(context: &mut Option<Context>, step: impl FnOnce() -> T) -> T {
+    struct Lent<'a>(&'a mut Option<Context>);
+
+    impl Lent<'_> {
+        #[inline]
+        fn swap(&mut self) {
+            CURRENT.with_borrow_mut(|current| mem::swap(current, self.0));
+        }
+    }
+
+    impl Drop for Lent<'_> {
+        #[inline]
+        fn drop(&mut self) {
+            self.swap();
+        }
+    }
+
+    let mut lent = context.is_some().then(|| Lent(context));
+    lent.iter_mut().for_each(Lent::swap);
+    step()
+}
+
+/// Names a tenant or a cohort. Addresses and numbers become text only when they are sent on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Id(Form);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Form {
+    Text(HeaderValue),
+    Address(IpAddr),
+    Trace([u8; 32]),
+    Random(u64),
+}
+
+impl Id {
+    pub(crate) fn trace(id: [u8; 32]) -> Self {
+        Self(Form::Trace(id))
+    }
+
+    pub(crate) fn random() -> Self {
+        Self(Form::Random(fastrand::u64(..)))
+    }
+
+    /// The name as it is written in a header.
+    pub fn to_header_value(&self) -> HeaderValue {
+        match &self.0 {
+            Form::Text(text) => text.clone(),
+            Form::Address(IpAddr::V4(address)) => wire::formatted(format_args!("{address}")),
+            Form::Address(IpAddr::V6(network)) => wire::formatted(format_args!("{network}/64")),
+            Form::Trace(id) => wire::formatted(format_args!("{}", id.escape_ascii())),
+            Form::Random(number) => wire::formatted(format_args!("{number:016x}")),
+        }
+    }
+
+    /// The number by which the core knows this name. It is the same on every instance.
+    pub fn key(&self) -> u64 {
+        match &self.0 {
+            Form::Text(text) => wire::stable_hash(text.as_bytes()),
+            Form::Address(IpAddr::V4(address)) => wire::stable_hash(&address.octets()),
+            Form::Address(IpAddr::V6(network)) => wire::stable_hash(&network.octets()),
+            Form::Trace(id) => wire::stable_hash(id),
+            Form::Random(number) => *number,
+        }
+    }
+}
+
+impl From<HeaderValue> for Id {
+    fn from(text: HeaderValue) -> Self {
+        Self(Form::Text(text))
+    }
+}
+
+impl From<IpAddr> for Id {
+    /// An IPv6 address stands for its /64, since one host can use them all.
+    fn from(address: IpAddr) -> Self {
+        Self(Form::Address(match address.to_canonical() {
+            IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() >> 64 << 64).into(),
+            v4 => v4,
+        }))
+    }
+}

@@ -1,0 +1,119 @@
+//! The core's gate, made safe to share and to wait on.
+
+mod admit;
+#[cfg(all(test, jettison_loom))]
+mod races;
+mod shared;
+mod slot;
+mod timer;
+
+use std::fmt;
+use std::sync::Arc;
+
+use jettison_core::{Arrival, GateSnapshot, Level, Policy, Refusal, Time, Work};
+
+pub use self::admit::Admit;
+use self::shared::{Shared, Waiter};
+pub use self::slot::Slot;
+use crate::clock;
+
+/// Admits any async work at the rate that it can be done, and refuses the least valuable first.
+///
+/// Clones share one limit and one queue, across threads and across runtimes. Waiting needs a tokio
+/// runtime with its timer enabled.
+///
+/// ```
+/// use jettison::{Gate, Level, Outcome, Work};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), jettison::Refusal> {
+/// let gate = Gate::new();
+/// let slot = gate.admit(Work { level: Level::SheddablePlus, ..Work::default() }).await?;
+/// // ... the work ...
+/// slot.finish(Outcome::Served);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Gate {
+    shared: Arc<Shared>,
+}
+
+impl Gate {
+    /// A gate that finds its limit by itself.
+    pub fn new() -> Self {
+        Self::from_policy(&Policy::default())
+    }
+
+    /// A gate with the policy's bounds and waits.
+    pub fn from_policy(policy: &Policy) -> Self {
+        let seed = if cfg!(jettison_loom) { 0 } else { fastrand::u64(..) };
+        Self { shared: Arc::new(Shared::new(jettison_core::Gate::new(policy, seed))) }
+    }
+
+    /// Asks for a slot. The work joins the queue now, not when the future is first polled, and leaves it
+    /// when the future is dropped.
+    #[inline]
+    pub fn admit(&self, work: Work) -> Admit {
+        self.admit_at(clock::now(), &work)
+    }
+
+    #[inline]
+    pub(crate) fn admit_at(&self, now: Time, work: &Work) -> Admit {
+        let mut key = 0;
+        let (arrival, degrade) = self.shared.update(|state| {
+            let arrival = state.core.arrive(now, work, || {
+                key = state.waiters.insert(Waiter::Waiting(None));
+                key
+            });
+            (arrival, state.core.should_degrade(work.level))
+        });
+        match arrival {
+            Arrival::Admitted(permit) => Admit::decided(Ok(Slot::new(self.shared.clone(), permit, degrade))),
+            Arrival::Refused(refusal) => Admit::decided(Err(refusal)),
+            Arrival::Waiting(ticket) => Admit::waiting(self.shared.clone(), ticket, key, work.level),
+        }
+    }
+
+    /// Admits at once whatever the load, and says whether [`admit`](Self::admit) would have refused.
+    pub fn force(&self, work: Work) -> (Slot, Option<Refusal>) {
+        let now = clock::now();
+        let (permit, refusal) = self.shared.update(|state| state.core.force(now, &work));
+        (Slot::new(self.shared.clone(), permit, false), refusal)
+    }
+
+    /// Takes a slot again, without waiting, for work that gave its own back while it was stalled.
+    pub(crate) fn resume(&self, now: Time, work: &Work) -> Slot {
+        let permit = self.shared.update(|state| state.core.resume(now, work));
+        Slot::new(self.shared.clone(), permit, false)
+    }
+
+    /// Whether work of this level should get the cheap answer. Turns true before refusals start.
+    pub fn should_degrade(&self, level: Level) -> bool {
+        self.shared.read(|state| state.core.should_degrade(level))
+    }
+
+    /// Applies a new policy and keeps what was learned.
+    pub fn reload(&self, policy: &Policy) {
+        let now = clock::now();
+        self.shared.update(|state| state.core.reconfigure(now, policy));
+    }
+
+    /// The limit, the queue and the counts so far.
+    pub fn snapshot(&self) -> GateSnapshot {
+        let now = clock::now();
+        self.shared.read(|state| state.core.snapshot(now))
+    }
+}
+
+impl Default for Gate {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Gate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Gate").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,42 @@
+//! Route classes: which requests are expected to take about the same time.
+
+use std::hash::{BuildHasher, Hasher};
+
+use foldhash::fast::FixedState;
+use http::Method;
+
+pub(super) const HASHER: FixedState = FixedState::with_seed(0);
+
+/// Deeper segments name things more often than kinds of work, and would only multiply classes.
+const DEPTH: usize = 8;
+
+/// Hashes a route and a method, with the shape of the path if its `segments` are given.
+#[inline]
+pub(super) fn class<'p>(
+    route: u64,
+    method: &Method,
+    segments: Option<impl Iterator<Item = &'p [u8]>>,
+) -> u64 {
+    let mut hasher = HASHER.build_hasher();
+    hasher.write_u64(route);
+    hasher.write(method.as_str().as_bytes());
+    if let Some(segments) = segments {
+        segments.take(DEPTH).for_each(|segment| hasher.write(if is_id(segment) { b"/" } else { segment }));
+    }
+    hasher.finish()
+}
+
+/// Whether a segment looks like a value (a number, UUID, hash, date, address, title) and not like a name in
+/// the service's code (`users`, `v2`, `oauth2`, `shop.v1.Cart`). A wrong yes only merges two classes.
+#[inline]
+fn is_id(segment: &[u8]) -> bool {
+    let (mut digits, mut hyphens, mut all_hex, mut free_text) = (0, 0, true, false);
+    for byte in segment {
+        digits += usize::from(byte.is_ascii_digit());
+        hyphens += usize::from(*byte == b'-');
+        all_hex &= byte.is_ascii_hexdigit() | (*byte == b'-');
+        free_text |= !byte.is_ascii_graphic() | (*byte == b'@');
+    }
+    let is_number = digits > 0 && digits + hyphens == segment.len();
+    is_number || digits >= 2 || hyphens >= 3 || free_text || (all_hex && segment.len() >= 7)
+}

@@ -1,0 +1,191 @@
+//! The trust rules: from what a request claims to what is decided, and back into its headers.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use http::{HeaderMap, HeaderValue, Request};
+use jettison_core::{Level, Time, Work};
+
+use super::peer::Caller;
+use super::shared::{Settings, Shared};
+use crate::routes::Found;
+use crate::wire::{self, Claims, Timeout};
+use crate::{Context, Id};
+
+/// What was decided about a request.
+pub(super) struct Labels {
+    /// What the gate is told.
+    pub(super) work: Work,
+    /// What the handler, and so its later calls, are told.
+    pub(super) context: Context,
+    stale: Stale,
+}
+
+/// The headers that may not say what was decided. Most requests have none, and skip the lookups.
+struct Stale {
+    level: bool,
+    timeouts: bool,
+    tenant: bool,
+    cohort: bool,
+    degrade: bool,
+}
+
+/// Everything that labelling reads.
+pub(super) struct Arrival<'a, B> {
+    pub(super) now: Time,
+    pub(super) request: &'a Request<B>,
+    pub(super) claims: &'a Claims<'a>,
+    pub(super) caller: Caller,
+    pub(super) found: &'a Found<'a>,
+    pub(super) settings: &'a Settings,
+}
+
+impl<B> Arrival<'_, B> {
+    #[inline]
+    pub(super) fn label(&self, shared: &Shared) -> Labels {
+        let Self { now, request, claims, caller, found, .. } = self;
+        let level = self.level(shared);
+
+        let claimed_deadline = claims.timeout.map(|timeout| *now + timeout);
+        let route_deadline = found.route.timeout.map(|timeout| *now + timeout);
+        let deadline = earlier(claimed_deadline, route_deadline);
+        let believed_deadline = if caller.trusted { deadline } else { route_deadline };
+
+        let believed = |claim: Option<&HeaderValue>| {
+            claim.filter(|value| caller.trusted && !value.is_empty()).cloned().map(Id::from)
+        };
+        let (named_tenant, named_cohort) = (believed(claims.tenant), believed(claims.cohort));
+        let stale = Stale {
+            level: claims.level_lines != 1
+                || claims.level != Some(level.name().as_bytes())
+                || claims.baggage_level.is_some(),
+            timeouts: claims.has_timeout_header,
+            tenant: claims.tenant.is_some() && named_tenant.is_none(),
+            // A hop that trusts this one would otherwise take the cohort from the caller's trace id.
+            cohort: !caller.trusted && (claims.cohort.is_some() || claims.traceparent.is_some()),
+            degrade: claims.degrade,
+        };
+        let tenant = named_tenant.or_else(|| self.keyed_tenant()).or_else(|| caller.address.map(Id::from));
+        let cohort = named_cohort.or_else(|| claims.trace_id().filter(|_| caller.trusted).map(Id::trace));
+        let supersede_key = found.route.supersede_by.as_ref();
+
+        let work = Work {
+            level,
+            deadline,
+            trusted_deadline: deadline.is_some() && deadline == believed_deadline,
+            tenant: tenant.as_ref().map_or(0, Id::key),
+            cohort: cohort.as_ref().map(Id::key),
+            route: found.class,
+            attempt: claims.attempt,
+            cost: request.extensions().get::<Cost>().map(|cost| cost.0).or(found.route.cost),
+            supersedes: supersede_key
+                .and_then(|key| key.read(request.uri(), request.headers()))
+                .map(wire::stable_hash),
+        };
+        let context = Context {
+            level,
+            deadline: believed_deadline,
+            tenant,
+            cohort,
+            attempt: claims.attempt,
+            degrade: false,
+        };
+        Labels { work, context, stale }
+    }
+
+    fn level(&self, shared: &Shared) -> Level {
+        let named = |name: Option<&[u8]>| self.settings.policy.level_named(name?);
+        let allowed = self.found.route.level;
+        match named(self.claims.level).or_else(|| named(self.claims.baggage_level)) {
+            Some(claimed) if self.caller.trusted || claimed <= allowed => claimed,
+            Some(claimed) => {
+                shared.counters[allowed].demoted.fetch_add(1, Relaxed);
+                if !shared.demotion_logged.swap(true, Relaxed) {
+                    tracing::warn!(
+                        caller = self.caller.address.map(tracing::field::display),
+                        %claimed,
+                        given = %allowed,
+                        "demoted an untrusted caller; if it is one of your services, add it to `trust`. \
+                         Later demotions are only counted"
+                    );
+                }
+                allowed
+            }
+            None => {
+                shared.counters[allowed].unlabelled.fetch_add(1, Relaxed);
+                allowed
+            }
+        }
+    }
+
+    /// The tenant that `[tenants] from` names. It may be an API key, so it is kept out of `Debug` output.
+    fn keyed_tenant(&self) -> Option<Id> {
+        let key = self.settings.tenant_key.read(self.request.uri(), self.request.headers())?;
+        let mut name = HeaderValue::from_bytes(key).ok()?;
+        name.set_sensitive(true);
+        Some(name.into())
+    }
+}
+
+/// A request extension that states the worker time a request is expected to take, in place of its route's
+/// `cost` or what was learned. Insert it in middleware outside the layer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cost(pub std::time::Duration);
+
+impl Labels {
+    /// Makes the headers say what was decided, and how much time is left at `now`.
+    #[inline]
+    pub(super) fn write(&self, now: Time, headers: &mut HeaderMap) {
+        if self.stale.level {
+            wire::write_level(headers, self.context.level);
+        }
+        self.write_timeouts(now, headers);
+        if self.stale.tenant {
+            headers.remove(wire::TENANT);
+        }
+        if self.stale.cohort {
+            headers.remove(wire::COHORT);
+        }
+        if self.context.degrade {
+            wire::set(headers, wire::DEGRADE, HeaderValue::from_static("1"));
+        } else if self.stale.degrade {
+            headers.remove(wire::DEGRADE);
+        }
+    }
+
+    /// Adds what a next hop needs, since it cannot read the context. `peer` is a name already written out.
+    pub(super) fn write_for_next_hop(&self, headers: &mut HeaderMap, peer: Option<&(Id, HeaderValue)>) {
+        if let Some(tenant) = &self.context.tenant {
+            let ready = peer.filter(|(id, _)| id == tenant).map(|(_, name)| name.clone());
+            wire::set(headers, wire::TENANT, ready.unwrap_or_else(|| tenant.to_header_value()));
+        }
+        if self.stale.cohort {
+            wire::set(headers, wire::COHORT, Id::random().to_header_value());
+        }
+    }
+
+    fn write_timeouts(&self, now: Time, headers: &mut HeaderMap) {
+        if self.stale.timeouts {
+            for timeout in Timeout::ALL {
+                // gRPC requires its timeout to be passed on, whoever set it.
+                let deadline =
+                    if timeout == Timeout::Grpc { self.work.deadline } else { self.context.deadline };
+                match deadline {
+                    Some(deadline) if headers.contains_key(timeout.name()) => {
+                        timeout.write(headers, deadline - now)
+                    }
+                    Some(_) => {}
+                    None => drop(headers.remove(timeout.name())),
+                }
+            }
+        }
+        if let Some(deadline) = self.context.deadline
+            && !headers.contains_key(Timeout::Request.name())
+        {
+            Timeout::Request.write(headers, deadline - now);
+        }
+    }
+}
+
+fn earlier(a: Option<Time>, b: Option<Time>) -> Option<Time> {
+    a.into_iter().chain(b).min()
+}

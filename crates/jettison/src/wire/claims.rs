@@ -1,0 +1,81 @@
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderValue};
+
+use super::{Protocol, Timeout, baggage, number, strip_prefix_ignoring_case};
+
+/// What a request's headers say, before anything is believed. Malformed values count as absent.
+#[derive(Debug, Default)]
+pub(crate) struct Claims<'a> {
+    pub(crate) level: Option<&'a [u8]>,
+    pub(crate) baggage_level: Option<&'a [u8]>,
+    /// The smallest of the timeouts.
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) tenant: Option<&'a HeaderValue>,
+    pub(crate) cohort: Option<&'a HeaderValue>,
+    pub(crate) traceparent: Option<&'a HeaderValue>,
+    pub(crate) attempt: u8,
+    pub(crate) protocol: Protocol,
+    /// It asks for an upgrade or for server-sent events.
+    pub(crate) wants_stream: bool,
+    pub(crate) degrade: bool,
+    /// How many `criticality` lines there are.
+    pub(crate) level_lines: usize,
+    /// Whether any timeout header is present, well-formed or not.
+    pub(crate) has_timeout_header: bool,
+}
+
+impl<'a> Claims<'a> {
+    /// One pass over the headers, which costs less than looking up fifteen names.
+    pub(crate) fn read(headers: &'a HeaderMap) -> Self {
+        let mut claims = Self::default();
+        for (name, value) in headers {
+            match name.as_str() {
+                "criticality" => {
+                    claims.level_lines += 1;
+                    claims.level.get_or_insert(value.as_bytes().trim_ascii());
+                }
+                "baggage" => {
+                    claims.baggage_level = claims.baggage_level.or_else(|| baggage::level_claim(value))
+                }
+                "request-timeout-ms" => claims.note_timeout(Timeout::Request, value),
+                "grpc-timeout" => claims.note_timeout(Timeout::Grpc, value),
+                "connect-timeout-ms" => claims.note_timeout(Timeout::Connect, value),
+                "x-envoy-expected-rq-timeout-ms" => claims.note_timeout(Timeout::Envoy, value),
+                "jettison-tenant" => claims.tenant = Some(value),
+                "jettison-cohort" => claims.cohort = Some(value),
+                "traceparent" => claims.traceparent = Some(value),
+                "jettison-attempt" | "grpc-previous-rpc-attempts" => claims.note_attempts(value, 0),
+                // Envoy counts this attempt too.
+                "x-envoy-attempt-count" => claims.note_attempts(value, 1),
+                "jettison-degrade" => claims.degrade = true,
+                "content-type" => claims.protocol = Protocol::of_content_type(value),
+                // Some clients offer h2c with every ordinary request.
+                "upgrade" => claims.wants_stream |= value != "h2c",
+                "accept" => {
+                    claims.wants_stream |=
+                        strip_prefix_ignoring_case(value.as_bytes(), "text/event-stream").is_some();
+                }
+                _ => {}
+            }
+        }
+        claims
+    }
+
+    /// The trace id of a well-formed `traceparent`. All zeros is not an id.
+    pub(crate) fn trace_id(&self) -> Option<[u8; 32]> {
+        let id = self.traceparent?.as_bytes().split(|byte| *byte == b'-').nth(1)?;
+        let valid = id.iter().all(u8::is_ascii_hexdigit) && id.iter().any(|digit| *digit != b'0');
+        id.try_into().ok().filter(|_| valid)
+    }
+
+    fn note_timeout(&mut self, header: Timeout, value: &HeaderValue) {
+        self.has_timeout_header = true;
+        self.timeout = self.timeout.into_iter().chain(header.parse(value)).min();
+    }
+
+    fn note_attempts(&mut self, value: &HeaderValue, counted_from: u64) {
+        let earlier = number(value.as_bytes()).unwrap_or(0).saturating_sub(counted_from);
+        self.attempt = self.attempt.max(u8::try_from(earlier).unwrap_or(u8::MAX));
+    }
+}

@@ -1,0 +1,12 @@
+//! The gate and the server layer, through the public API. All but `sockets` run on paused time.
+
+mod admin;
+mod gate;
+mod labels;
+mod outcomes;
+mod refusals;
+mod slots;
+#[cfg(all(feature = "axum", feature = "tonic"))]
+mod sockets;
+mod streams;
+mod support;

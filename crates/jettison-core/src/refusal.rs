@@ -4,6 +4,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::Level;
+use crate::policy::Quota;
 
 /// Why work was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -59,12 +60,35 @@ pub struct Refusal {
     pub level: Level,
     /// When another attempt makes sense. `None` tells callers not to retry.
     pub retry_after: Option<Duration>,
+    /// The quota that was exceeded, if it counts requests.
+    pub quota: Option<RequestQuota>,
+}
+
+/// A quota in requests, as callers are told of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RequestQuota {
+    /// How many requests.
+    pub requests: u32,
+    /// In how many seconds.
+    pub seconds: u32,
+}
+
+impl RequestQuota {
+    /// The same rate over a whole number of seconds.
+    pub(crate) fn of(quota: Quota) -> Option<Self> {
+        let Quota::Requests { count, per } = quota else { return None };
+        let seconds = per.as_secs_f64().ceil();
+        Some(Self {
+            requests: (f64::from(count) * seconds / per.as_secs_f64()).round() as u32,
+            seconds: seconds as u32,
+        })
+    }
 }
 
 impl Refusal {
     /// A refusal that tells callers not to retry.
     pub const fn new(reason: Reason, level: Level) -> Self {
-        Self { reason, level, retry_after: None }
+        Self { reason, level, retry_after: None, quota: None }
     }
 
     /// Invites another attempt after `pause`.

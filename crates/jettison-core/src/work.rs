@@ -23,6 +23,8 @@ pub struct Work {
     pub cost: Option<Duration>,
     /// It replaces waiting work of the same tenant and route that has the same key.
     pub supersedes: Option<u64>,
+    /// Its group of routes, from [`Bulkhead::key`](crate::policy::Bulkhead::key).
+    pub bulkhead: Option<u32>,
 }
 
 /// How admitted work ended, which decides what the limit learns from it.

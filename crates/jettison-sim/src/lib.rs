@@ -1,6 +1,7 @@
 //! Scenarios, modelled services and scoring. The real gate runs on virtual time, repeatably from a seed.
 
 mod engine;
+pub mod fleet;
 mod scenario;
 mod score;
 mod service;

@@ -2,23 +2,28 @@
 //!
 //! This file hands out slots and takes them back. [`waiting`] decides who may wait and for how long.
 
+mod bulkheads;
 mod cohorts;
 mod headroom;
 mod overload;
 mod snapshot;
+mod tenancy;
 mod waiting;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use bulkheads::Bulkheads;
 use cohorts::{Lot, UnderWay};
 use headroom::Traffic;
 use overload::Overload;
-pub use snapshot::{GateSnapshot, LevelSnapshot, Refused};
+pub use snapshot::{BulkheadSnapshot, GateSnapshot, LevelSnapshot, Refused};
+use tenancy::Dues;
 use waiting::Waiter;
 
 use crate::limit::{Demand, Limit, Tag};
 use crate::queue::{Queue, Ticket};
+use crate::quota::Quotas;
 use crate::{Level, Outcome, PerLevel, Policy, Reason, Refusal, Time, Work};
 
 /// Nanoseconds between the requests that are measured, on average. Above 20,000 a second, more samples
@@ -51,6 +56,7 @@ pub struct Permit {
     charged: Option<u64>,
     tag: Option<Tag>,
     level: Level,
+    dues: Dues,
 }
 
 /// Decides which work runs, which waits and which is refused. `W` is whatever wakes a waiter.
@@ -62,6 +68,8 @@ pub struct Gate<W> {
     in_flight: u32,
     /// Whether overload is sustained at any level.
     overloaded: bool,
+    /// Whether there is any quota or bulkhead.
+    has_tenancy: bool,
     /// The latest time seen.
     now: Time,
     next_sample: Time,
@@ -75,13 +83,17 @@ pub struct Gate<W> {
     most_waiting: usize,
     max_wait: PerLevel<Option<Duration>>,
     random: fastrand::Rng,
+    seed: u64,
+    quotas: Option<Box<Quotas>>,
+    bulkheads: Bulkheads<W>,
 }
 
 impl<W> Gate<W> {
     /// A gate that knows nothing about its service yet. The same seed and calls give the same decisions.
     pub fn new(policy: &Policy, seed: u64) -> Self {
-        Self {
+        let mut gate = Self {
             in_flight: 0,
+            has_tenancy: false,
             overloaded: false,
             now: Time::ZERO,
             next_sample: Time::ZERO,
@@ -95,7 +107,12 @@ impl<W> Gate<W> {
             most_waiting: policy.limit.queue as usize,
             max_wait: PerLevel::from_fn(|level| policy.levels[level].max_wait),
             random: fastrand::Rng::with_seed(seed),
-        }
+            seed,
+            quotas: None,
+            bulkheads: Bulkheads::new(),
+        };
+        gate.configure_tenancy(policy, seed);
+        gate
     }
 
     /// Applies a new policy and keeps everything that was learned.
@@ -104,6 +121,7 @@ impl<W> Gate<W> {
         self.limit.set_bounds(self.now, policy.limit);
         self.most_waiting = policy.limit.queue as usize;
         self.max_wait = PerLevel::from_fn(|level| policy.levels[level].max_wait);
+        self.configure_tenancy(policy, self.seed);
         self.update_headroom();
         self.settle();
         self.shed_down_to(self.most_waiting);
@@ -113,9 +131,17 @@ impl<W> Gate<W> {
     #[inline]
     pub fn arrive(&mut self, now: Time, work: &Work, waiter: impl FnOnce() -> W) -> Arrival {
         self.advance(now);
+        if self.has_tenancy {
+            return self.arrive_as_tenant(work, waiter);
+        }
         if work.deadline.is_some_and(|deadline| deadline <= self.now) {
             return Arrival::Refused(self.refuse(work, Reason::Deadline));
         }
+        self.arrive_in_pool(work, waiter)
+    }
+
+    #[inline(always)]
+    fn arrive_in_pool(&mut self, work: &Work, waiter: impl FnOnce() -> W) -> Arrival {
         if self.queue.len() > 0 {
             self.settle();
             self.supersede(work);
@@ -133,12 +159,18 @@ impl<W> Gate<W> {
     /// refused if the excess over the limit, at its level and above, is more than it could wait for.
     pub fn force(&mut self, now: Time, work: &Work) -> (Permit, Option<Refusal>) {
         self.advance(now);
-        let reason = self.would_refuse(work);
+        if self.has_tenancy {
+            return self.force_as_tenant(work);
+        }
+        let refusal = self.would_refuse(work).map(|reason| self.refusal(work, reason));
+        (self.admit_regardless(work), refusal)
+    }
+
+    fn admit_regardless(&mut self, work: &Work) -> Permit {
         if !self.has_room(work.level) {
             self.limit.note_bound(self.now, self.in_flight + 1);
         }
-        let refusal = reason.map(|reason| self.refusal(work, reason));
-        (self.admit(work, self.now, false), refusal)
+        self.admit(work, self.now, false)
     }
 
     /// Takes a slot again, whatever the load, for admitted work that gave its own back for a while.
@@ -147,13 +179,17 @@ impl<W> Gate<W> {
         self.advance(now);
         self.in_flight += 1;
         self.levels[work.level].in_flight += 1;
-        Permit { started: self.now, tenant: work.tenant, charged: None, tag: None, level: work.level }
+        let (tenant, level, dues) = (work.tenant, work.level, Dues::default());
+        let mut permit = Permit { started: self.now, tenant, charged: None, tag: None, level, dues };
+        self.resume_as_tenant(&mut permit, work);
+        permit
     }
 
     /// Withdraws waiting work. `None` if it has already been decided.
     pub fn cancel(&mut self, now: Time, ticket: Ticket) -> Option<W> {
         self.advance(now);
-        let entry = self.queue.remove(ticket)?;
+        let entry = self.queue.remove(ticket).or_else(|| self.cancel_in_bulkhead(ticket))?;
+        self.refund(&entry.work);
         self.levels[entry.work.level].cancelled += 1;
         Some(entry.item.waker)
     }
@@ -169,7 +205,7 @@ impl<W> Gate<W> {
 
     /// Takes a slot back.
     #[inline]
-    pub fn finish(&mut self, now: Time, permit: Permit, outcome: Outcome) {
+    pub fn finish(&mut self, now: Time, mut permit: Permit, outcome: Outcome) {
         self.advance(now);
         self.in_flight -= 1;
         self.levels[permit.level].in_flight -= 1;
@@ -179,6 +215,9 @@ impl<W> Gate<W> {
             if outcome == Outcome::Served {
                 self.traffic[permit.level].note_served(seconds);
             }
+        }
+        if self.has_tenancy {
+            self.finish_as_tenant(&mut permit);
         }
         if let Some(charged) = permit.charged {
             let used = self.now.as_nanos() - permit.started.as_nanos();
@@ -198,10 +237,16 @@ impl<W> Gate<W> {
     /// When [`on_timer`](Self::on_timer) is next needed. `None` while nothing waits.
     #[inline]
     pub fn next_wake(&self) -> Option<Time> {
-        if self.queue.len() == 0 {
+        if self.queue.len() + self.bulkheads.waiting == 0 {
             return None;
         }
-        self.queue.next_expiry().map(|(expiry, _)| expiry.min(self.limit.next_review()))
+        let expiries = self
+            .queue
+            .next_expiry()
+            .map(|(expiry, _)| expiry)
+            .into_iter()
+            .chain(self.bulkheads.next_expiry());
+        expiries.min().map(|expiry| expiry.min(self.limit.next_review()))
     }
 
     /// The next waiter whose wait is over, with its slot or its refusal.
@@ -228,13 +273,20 @@ impl<W> Gate<W> {
             limit: self.limit.slots(),
             limit_reason: self.limit.reason(),
             in_flight: self.in_flight,
-            waiting: self.queue.len() as u32,
+            waiting: (self.queue.len() + self.bulkheads.waiting) as u32,
             latency_seconds: self.limit.latency(),
             levels: PerLevel::from_fn(|level| LevelSnapshot {
-                waiting: self.queue.len_of(level) as u32,
+                waiting: (self.queue.len_of(level) + self.bulkheads.waiting_at(level)) as u32,
                 sustained: self.overload[level].outlasts(repaid[level]),
                 ..self.levels[level]
             }),
+            bulkheads: self.bulkheads.snapshot(),
+            quota_table_bytes: self.quotas.as_ref().map_or(0, |quotas| quotas.table_bytes()),
+            fleet: self
+                .quotas
+                .as_ref()
+                .and_then(|quotas| quotas.fleet.as_ref())
+                .map(|fleet| fleet.snapshot()),
         }
     }
 
@@ -248,14 +300,15 @@ impl<W> Gate<W> {
 
     #[inline]
     fn has_room(&self, level: Level) -> bool {
-        self.in_flight + self.levels[level].headroom < self.limit.slots() || self.has_kept_room(level)
+        self.in_flight + self.bulkheads.reserved + self.levels[level].headroom < self.limit.slots()
+            || self.has_kept_room(level)
     }
 
     /// Headroom holds even while slow lower-level work, admitted before a cut, is still over the limit.
     fn has_kept_room(&self, level: Level) -> bool {
         let kept = self.levels[Level::Sheddable].headroom - self.levels[level].headroom;
         let quick = self.levels.iter().filter(|(_, other)| other.headroom <= self.levels[level].headroom);
-        let allowed = self.in_flight < self.limit.most_slots();
+        let allowed = self.in_flight + self.bulkheads.reserved < self.limit.most_slots();
         kept > 0 && allowed && quick.map(|(_, other)| other.in_flight).sum::<u32>() < kept
     }
 
@@ -267,7 +320,14 @@ impl<W> Gate<W> {
         counts.admitted += 1;
         let tag = (self.now >= self.next_sample).then(|| self.measure(work, arrived));
         let charged = contended.then(|| self.charge(work));
-        Permit { started: self.now, tenant: work.tenant, charged, tag, level: work.level }
+        Permit {
+            started: self.now,
+            tenant: work.tenant,
+            charged,
+            tag,
+            level: work.level,
+            dues: Dues::default(),
+        }
     }
 
     fn measure(&mut self, work: &Work, arrived: Time) -> Tag {
@@ -277,7 +337,8 @@ impl<W> Gate<W> {
         let deadline = work.deadline.filter(|_| work.trusted_deadline);
         traffic.note_timeout(deadline.map(|deadline| deadline.seconds_since(arrived)));
         traffic.note_admitted(self.now, self.levels[work.level].in_flight - 1);
-        self.limit.follow(self.now, work, self.in_flight, self.queue.len() as u32)
+        let free = self.limit.slots().saturating_sub(self.in_flight + self.bulkheads.reserved);
+        self.limit.follow(self.now, work, self.in_flight, self.held_by_limit().min(free))
     }
 
     /// Tenants and tasks are tracked only while they compete, which keeps an ordinary day cheap.
@@ -294,24 +355,44 @@ impl<W> Gate<W> {
     /// Reviews the limit, ends the waits that are over and fills the free slots.
     fn settle(&mut self) {
         if self.limit.is_due(self.now) {
-            let waiting = self.queue.len() as u32;
+            let waiting = self.held_by_limit();
             let delicate = self.levels[Level::Sheddable].headroom > 0;
             let demand = Demand { in_flight: self.in_flight, waiting, pressed: self.is_pressed(), delicate };
             self.limit.review(self.now, demand);
+            self.resize_floors();
             self.update_headroom();
         }
         self.expire();
-        while let Some(level) = self.queue.highest_level().filter(|&level| self.has_room(level))
-            && let Some(entry) = self.queue.best_of(level).and_then(|best| self.queue.remove(best))
-        {
-            self.levels[level].wait_seconds += self.now.seconds_since(entry.item.arrived);
-            let permit = self.admit(&entry.work, entry.item.arrived, true);
-            self.decisions.push_back((entry.item.waker, Ok(permit)));
+        if self.bulkheads.waiting > 0 {
+            self.settle_bulkheads();
         }
+        while self.serve_next() {}
+    }
+
+    /// Gives a slot to the best waiter in the queue, if there is room for it.
+    #[inline]
+    fn serve_next(&mut self) -> bool {
+        let level = self.queue.highest_level().filter(|&level| self.has_room(level));
+        let Some(entry) =
+            level.and_then(|level| self.queue.best_of(level)).and_then(|best| self.queue.remove(best))
+        else {
+            return false;
+        };
+        self.levels[entry.work.level].wait_seconds += self.now.seconds_since(entry.item.arrived);
+        let mut permit = self.admit(&entry.work, entry.item.arrived, true);
+        self.note_estimate(&mut permit, &entry.work);
+        self.decisions.push_back((entry.item.waker, Ok(permit)));
+        true
+    }
+
+    /// Waiters that a higher limit would let in.
+    fn held_by_limit(&self) -> u32 {
+        self.queue.len() as u32 + self.bulkheads.held_by_limit()
     }
 
     fn update_headroom(&mut self) {
-        for (level, &slots) in headroom::headroom(&self.traffic, self.now, self.limit.slots()).iter() {
+        let pool = self.limit.slots() - self.bulkheads.floors;
+        for (level, &slots) in headroom::headroom(&self.traffic, self.now, pool).iter() {
             self.levels[level].headroom = slots;
         }
     }
@@ -329,6 +410,7 @@ impl<W> Gate<W> {
 
     fn refuse(&mut self, work: &Work, reason: Reason) -> Refusal {
         self.levels[work.level].refused[reason] += 1;
+        self.refund(work);
         self.refusal(work, reason)
     }
 

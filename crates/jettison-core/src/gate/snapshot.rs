@@ -3,6 +3,7 @@ use std::ops::{Index, IndexMut};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
+use crate::fleet::FleetSnapshot;
 use crate::{LimitReason, PerLevel, Reason};
 
 /// The gate's state at one moment. Counts run from its creation.
@@ -21,6 +22,28 @@ pub struct GateSnapshot {
     pub latency_seconds: Option<f64>,
     /// The same by level.
     pub levels: PerLevel<LevelSnapshot>,
+    /// The tenants and groups of routes that have a floor or a ceiling.
+    pub bulkheads: Vec<BulkheadSnapshot>,
+    /// The memory that unnamed tenants' quota usage takes.
+    pub quota_table_bytes: usize,
+    /// How this instance stands with its fleet, if it shares quotas.
+    pub fleet: Option<FleetSnapshot>,
+}
+
+/// One bulkhead's part of a [`GateSnapshot`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct BulkheadSnapshot {
+    /// `tenant:NAME` or `routes:NAME`.
+    pub name: String,
+    /// Slots kept for it under the present limit.
+    pub floor: u32,
+    /// The most slots that it may hold.
+    pub ceiling: Option<u32>,
+    /// Requests that hold a slot.
+    pub in_flight: u32,
+    /// Requests that wait for one.
+    pub waiting: u32,
 }
 
 /// One level's part of a [`GateSnapshot`].

@@ -18,16 +18,22 @@ const USABLE_SHARE: f64 = 0.85;
 pub(super) struct Waiter<W> {
     pub(super) waker: W,
     pub(super) arrived: Time,
-    bound: Bound,
+    pub(super) bound: Bound,
 }
 
 /// What ends a wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Bound {
+pub(super) enum Bound {
     Deadline,
     MaxWait,
     /// The short wait of sustained overload.
     Short,
+}
+
+impl Bound {
+    pub(super) fn reason(self) -> Reason {
+        if self == Self::Deadline { Reason::Deadline } else { Reason::Overload }
+    }
 }
 
 impl<W> Gate<W> {
@@ -68,21 +74,32 @@ impl<W> Gate<W> {
             self.declare_sustained(level);
             return Arrival::Refused(self.shed(work, Bound::Short));
         }
-        let due = match work.deadline {
-            Some(deadline) if work.trusted_deadline => deadline,
-            _ => now.plus_seconds(self.max_wait(level)),
-        };
+        let due = self.due(work);
         let item = Waiter { waker: waker(), arrived: now, bound };
         Arrival::Waiting(self.queue.push(Entry { work: *work, standing, due, expires, item }))
     }
 
+    /// What orders waiting work among its equals.
+    pub(super) fn due(&self, work: &Work) -> Time {
+        match work.deadline {
+            Some(deadline) if work.trusted_deadline => deadline,
+            _ => self.now.plus_seconds(self.max_wait(work.level)),
+        }
+    }
+
     /// Whether the service is busy and a higher level is being refused, whose next arrival deserves the slot.
     pub(super) fn must_yield(&self, level: Level) -> bool {
-        f64::from(self.in_flight) >= USABLE_SHARE * f64::from(self.limit.slots())
+        f64::from(self.in_flight + self.bulkheads.reserved) >= self.usable(self.limit.slots())
             && self.overload.iter().any(|(other, overload)| other > level && overload.is_sustained())
     }
 
-    fn longest_wait(&self, work: &Work) -> (Time, Bound) {
+    /// How many of these slots are taken when the service is busy. Floors are never the pool's to use.
+    fn usable(&self, slots: u32) -> f64 {
+        USABLE_SHARE * f64::from(slots.saturating_sub(self.bulkheads.floors))
+            + f64::from(self.bulkheads.floors)
+    }
+
+    pub(super) fn longest_wait(&self, work: &Work) -> (Time, Bound) {
         let Some(deadline) = work.deadline else {
             return (self.now.plus_seconds(self.max_wait(work.level)), Bound::MaxWait);
         };
@@ -101,7 +118,7 @@ impl<W> Gate<W> {
     }
 
     /// Seconds that work should wait in sustained overload.
-    fn short_wait(&self, level: Level) -> f64 {
+    pub(super) fn short_wait(&self, level: Level) -> f64 {
         self.service_time(level).max(if level.is_protected() { 0.05 } else { 0.01 })
     }
 
@@ -182,7 +199,7 @@ impl<W> Gate<W> {
             let (cost, most) = (self.cost_of(work), self.most_debt(work.level));
             self.overload[work.level].owe(cost, most);
         }
-        self.refuse(work, if bound == Bound::Deadline { Reason::Deadline } else { Reason::Overload })
+        self.refuse(work, bound.reason())
     }
 
     pub(super) fn expire(&mut self) {
@@ -203,7 +220,7 @@ impl<W> Gate<W> {
     }
 
     /// Seconds more that work with no deadline may wait: time lost in finding the limit is not overload.
-    fn more_patience(&self, level: Level, waited: f64) -> Option<f64> {
+    pub(super) fn more_patience(&self, level: Level, waited: f64) -> Option<f64> {
         let usual = self.max_wait(level);
         let allowed = match (self.max_wait[level], self.limit.is_unsettled(), self.limit.latency()) {
             (None, true, None) => FIRST_ANSWER,
@@ -246,7 +263,8 @@ impl<W> Gate<W> {
         for level in Level::ALL {
             // What lower levels hold would have been this level's for the asking.
             taken += self.levels[level].in_flight;
-            let usable = USABLE_SHARE * f64::from(self.limit.slots() - self.levels[level].headroom);
+            let usable = self.usable(self.limit.slots() - self.levels[level].headroom)
+                - f64::from(self.bulkheads.withheld_from(level));
             let free = if self.queue.len_of(level) > 0 { 0.0 } else { usable - f64::from(taken) };
             idle[level] = free.max(0.0) * now.seconds_since(self.now);
         }

@@ -16,11 +16,14 @@ mod address;
 mod levels;
 mod limit;
 mod pattern;
+mod quota;
 mod route;
+mod tenants;
 mod transport;
 mod validate;
 mod value;
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use schemars::JsonSchema;
@@ -30,7 +33,10 @@ pub use self::address::{Network, Upstream, parse_address};
 pub use self::levels::{LevelName, LevelPolicy};
 pub use self::limit::LimitPolicy;
 pub use self::pattern::Segment;
+pub use self::quota::Quota;
 pub use self::route::{Fallback, KeySource, Route, Streaming};
+pub(crate) use self::tenants::tenant_keys;
+pub use self::tenants::{Bulkhead, FleetPolicy, KeyHash, NamedTenant, TenantPolicy};
 pub use self::transport::{ConnectionPolicy, ListenerTls, ShutdownPolicy, UpstreamProtocol, UpstreamTls};
 pub use self::validate::{Mistake, Step};
 pub use self::value::{InvalidValue, Secret, parse_duration};
@@ -99,8 +105,12 @@ pub struct Policy {
     pub levels: PerLevel<LevelPolicy>,
     /// Settings for some requests. The route with the most specific path applies. Default none.
     pub routes: Vec<Route>,
-    /// Who shares capacity fairly with whom.
+    /// Who the tenants are, and what each may use.
     pub tenants: TenantPolicy,
+    /// Slots kept for groups of routes, which name their group in `bulkhead`. Default none.
+    pub bulkheads: BTreeMap<String, Bulkhead>,
+    /// How instances share quotas.
+    pub fleet: FleetPolicy,
     /// Bounds on callers' connections to the proxy.
     pub connections: ConnectionPolicy,
     /// What the proxy does after SIGTERM.
@@ -127,6 +137,8 @@ impl Default for Policy {
             levels: PerLevel::default(),
             routes: Vec::new(),
             tenants: TenantPolicy::default(),
+            bulkheads: BTreeMap::new(),
+            fleet: FleetPolicy::default(),
             connections: ConnectionPolicy::default(),
             shutdown: ShutdownPolicy::default(),
         }
@@ -156,13 +168,4 @@ impl Policy {
     pub fn level_of(&self, route: &Route) -> Level {
         route.criticality.as_ref().and_then(|name| self.resolve(name)).unwrap_or_else(|| self.default_level())
     }
-}
-
-/// Who shares capacity fairly with whom.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct TenantPolicy {
-    /// What names a request's tenant. Use only a value that callers cannot choose, such as a header set by
-    /// the gateway that signs users in. Default `address`.
-    pub from: KeySource,
 }

@@ -40,6 +40,8 @@ pub struct Route {
     pub supersede_by: Option<KeySource>,
     /// `work` if producing the response's body is the work. Default: the work ends with the response's head.
     pub streaming: Option<Streaming>,
+    /// The group, under `[bulkheads]`, whose slots it uses. Default none.
+    pub bulkhead: Option<String>,
     /// An answer to give in place of a refusal. Default none.
     pub fallback: Option<Fallback>,
 }

@@ -71,6 +71,8 @@ macro_rules! at {
     ($($step:expr),+) => { vec![$(Step::from($step)),+] };
 }
 
+mod tenants;
+
 impl Policy {
     /// Every mistake in the policy; none if it is fit for use. Loading a file does this for you.
     #[must_use]
@@ -85,6 +87,9 @@ impl Policy {
             review.settings(index, route);
         }
         review.repeated_routes();
+        review.tenants();
+        review.bulkheads();
+        review.fleet();
         review.mistakes
     }
 }

@@ -68,6 +68,11 @@ impl<T> Queue<T> {
         }
     }
 
+    /// A queue whose tickets match nothing in a queue with another number.
+    pub(crate) fn numbered(seed: u64, number: u16) -> Self {
+        Self { serial: u64::from(number) << 48, ..Self::new(seed) }
+    }
+
     #[inline]
     pub(crate) fn len(&self) -> usize {
         self.entries.len()

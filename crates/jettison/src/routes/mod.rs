@@ -32,7 +32,7 @@ use bytes::Bytes;
 use foldhash::HashSet;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
-use jettison_core::policy::{Fallback, Route, Streaming};
+use jettison_core::policy::{Bulkhead, Fallback, Route, Streaming};
 use jettison_core::{Level, Policy};
 
 use self::conditions::Head;
@@ -76,6 +76,8 @@ pub struct RoutePolicy {
     pub supersede_by: Option<KeyReader>,
     /// Whether the slot is held to the end of the response's body.
     pub stream_is_work: bool,
+    /// Its group of routes, as the gate knows it.
+    pub bulkhead: Option<u32>,
     /// The answer to give in place of a refusal.
     pub fallback: Option<FallbackResponse>,
     /// Made from the conditions and not the position, so that a reload keeps what was learned.
@@ -168,6 +170,7 @@ impl RoutePolicy {
             cost: route.cost,
             supersede_by: route.supersede_by.as_ref().map(KeyReader::new),
             stream_is_work: route.streaming == Some(Streaming::Work),
+            bulkhead: route.bulkhead.as_deref().map(Bulkhead::key),
             fallback: route.fallback.as_ref().and_then(FallbackResponse::new),
             identity: shape::HASHER.hash_one(conditions),
             classed_by_shape: route.path.is_none(),

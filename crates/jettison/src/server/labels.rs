@@ -80,6 +80,7 @@ impl<B> Arrival<'_, B> {
             supersedes: supersede_key
                 .and_then(|key| key.read(request.uri(), request.headers()))
                 .map(wire::stable_hash),
+            bulkhead: found.route.bulkhead,
         };
         let context = Context {
             level,

@@ -11,6 +11,7 @@ use std::io::Write;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use jettison_core::Level;
+pub(crate) use jettison_core::stable_hash;
 
 pub(crate) use self::claims::Claims;
 pub use self::refusal::{Code, refusal_response};
@@ -105,12 +106,4 @@ pub(crate) fn number(text: &[u8]) -> Option<u64> {
         digit.is_ascii_digit().then(|| sum.saturating_mul(10).saturating_add(u64::from(digit - b'0')))
     };
     digits.iter().try_fold(0, push).filter(|_| !digits.is_empty())
-}
-
-/// A hash that is equal on every instance and in every version: FNV-1a, then a shift and a multiply
-/// so that the last byte reaches the high bits.
-pub(crate) fn stable_hash(bytes: &[u8]) -> u64 {
-    let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3);
-    let hash = bytes.iter().fold(0xcbf2_9ce4_8422_2325, step);
-    (hash ^ (hash >> 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }

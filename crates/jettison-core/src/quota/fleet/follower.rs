@@ -1,0 +1,161 @@
+//! What every instance does with the board, and without one.
+
+use std::collections::HashMap;
+
+use foldhash::fast::FixedState;
+use serde::Serialize;
+
+use super::board::Share;
+use super::{Board, Tally};
+use crate::{Level, PerLevel, Time};
+
+/// Seconds over which this instance's own demand is averaged.
+const MEMORY: f32 = 1.0;
+/// Requests a second, added to both sides of a comparison of demands, so that a trickle is no evidence.
+const TRICKLE: f32 = 3.0;
+
+/// How an instance stands with its fleet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FleetState {
+    /// It has not yet heard from the fleet, and enforces each whole quota by itself.
+    Alone,
+    /// It follows the fleet's shares.
+    Sharing,
+    /// It has stopped hearing from the fleet, and enforces its last shares.
+    Holding,
+}
+
+/// An instance's view of its fleet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct FleetSnapshot {
+    /// Whether the shares are current.
+    pub state: FleetState,
+    /// Instances in the fleet, as last heard.
+    pub instances: u32,
+    /// Tenants that are over quota in the fleet, as last heard.
+    pub tenants_over_quota: u32,
+}
+
+/// One level of a tenant that is over quota.
+#[derive(Clone, Copy, Debug, Default)]
+struct Flow {
+    /// The fraction to admit.
+    admit: f32,
+    steady: f32,
+    /// Requests since the last exchange.
+    asked: u32,
+    /// Requests a second on this instance: lately, and when the board was last heard.
+    demand: f32,
+    demand_then: f32,
+}
+
+#[derive(Debug, Default)]
+struct Restraint {
+    levels: PerLevel<Flow>,
+    /// Seconds for which demand has been watched.
+    age: f32,
+    /// The last board that named the tenant.
+    serial: u64,
+}
+
+#[derive(Debug)]
+pub(crate) struct Follower {
+    pub(crate) tally: Tally,
+    restraints: HashMap<u64, Restraint, FixedState>,
+    state: FleetState,
+    instances: u32,
+    exchanged: Time,
+    current_until: Time,
+}
+
+impl Follower {
+    pub(in crate::quota) fn new(seed: u64) -> Self {
+        Self {
+            tally: Tally::new(seed),
+            restraints: HashMap::with_hasher(FixedState::with_seed(seed)),
+            state: FleetState::Alone,
+            instances: 0,
+            exchanged: Time::ZERO,
+            current_until: Time::NEVER,
+        }
+    }
+
+    /// Whether a new request falls outside the fraction that the fleet admits.
+    #[inline]
+    pub(in crate::quota) fn passes_over(
+        &mut self,
+        tenant: u64,
+        level: Level,
+        random: &mut fastrand::Rng,
+    ) -> bool {
+        self.restraints.get_mut(&tenant).is_some_and(|restraint| {
+            let flow = &mut restraint.levels[level];
+            flow.asked = flow.asked.saturating_add(1);
+            random.f32() >= flow.admit
+        })
+    }
+
+    /// Ends an exchange, which may have brought no new board.
+    pub(crate) fn follow(&mut self, now: Time, news: Option<&Board>) {
+        let elapsed = (now.seconds_since(self.exchanged) as f32).max(1e-3);
+        self.exchanged = now;
+        self.restraints.values_mut().for_each(|restraint| restraint.watch(elapsed));
+        if let Some(board) = news {
+            for (tenant, shares) in &board.tenants {
+                self.restraints.entry(*tenant).or_default().set(board.serial, shares);
+            }
+            self.restraints.retain(|_, restraint| restraint.serial == board.serial);
+            (self.state, self.instances) = (FleetState::Sharing, board.instances);
+            self.current_until = now + board.patience() / 2 + board.interval();
+        } else if now > self.current_until {
+            self.state = FleetState::Holding;
+            self.restraints.values_mut().for_each(Restraint::hold);
+        }
+    }
+
+    pub(crate) fn snapshot(&self) -> FleetSnapshot {
+        FleetSnapshot {
+            state: self.state,
+            instances: self.instances,
+            tenants_over_quota: self.restraints.len() as u32,
+        }
+    }
+}
+
+impl Restraint {
+    fn watch(&mut self, elapsed: f32) {
+        self.age += elapsed;
+        let weight = elapsed / self.age.min(MEMORY + elapsed);
+        for level in Level::ALL {
+            let flow = &mut self.levels[level];
+            flow.demand += weight * (std::mem::take(&mut flow.asked) as f32 / elapsed - flow.demand);
+        }
+    }
+
+    fn set(&mut self, serial: u64, shares: &PerLevel<Share>) {
+        self.serial = serial;
+        for (level, share) in shares.iter() {
+            let flow = &mut self.levels[level];
+            (flow.admit, flow.steady, flow.demand_then) = (share.now, share.steady, flow.demand);
+        }
+    }
+
+    /// Keeps to the rate that was last this instance's, however its demand has changed since. What a level
+    /// leaves unused goes to the next.
+    fn hold(&mut self) {
+        let mut unused = 0.0;
+        for level in Level::ALL {
+            let flow = &mut self.levels[level];
+            if flow.steady >= 1.0 {
+                flow.admit = 1.0;
+                continue;
+            }
+            let (allowed, wanted) =
+                (flow.steady * (flow.demand_then + TRICKLE) + unused, flow.demand + TRICKLE);
+            (flow.admit, unused) = (allowed / wanted, (allowed - wanted).max(0.0));
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Quotas that hold over many instances.
+//!
+//! In each exchange an instance posts a [`Tally`] of what its tenants asked for and used, and reads the
+//! [`Board`]. One instance at a time leads: it adds the tallies up in a ledger and writes the board, which
+//! gives, for each tenant over quota, the fraction of each level to admit.
+//!
+//! A fraction, unlike a rate, is the same on every instance. It stays right when traffic moves, and it
+//! works on an instance that sees the tenant once a minute. Tenants within quota are not on the board, so
+//! no move can get them refused. The store only carries bytes, and no message holds a moment in time.
+
+mod board;
+mod follower;
+mod ledger;
+mod tally;
+mod varint;
+
+use std::time::Duration;
+
+pub use self::board::Board;
+pub(crate) use self::follower::Follower;
+pub use self::follower::{FleetSnapshot, FleetState};
+use self::ledger::Ledger;
+pub use self::tally::Tally;
+use super::plans::Plans;
+use crate::{Policy, Time};
+
+/// The version of the messages. Instances share a store's keys only with those of the same version.
+pub const FORMAT: u32 = 1;
+
+/// What the store answers in one exchange.
+#[derive(Clone, Debug, Default)]
+pub struct Answer<B> {
+    /// The latest board, unless it has expired.
+    pub board: Option<B>,
+    /// If this instance leads, the reports posted since they were last collected.
+    pub reports: Option<Vec<B>>,
+    /// If the lead was vacant, what an earlier leader saved and how long ago.
+    pub saved: Option<(B, Duration)>,
+}
+
+/// What a leader has to write to the store.
+#[derive(Clone, Debug)]
+pub struct Post {
+    /// The new board.
+    pub board: Vec<u8>,
+    /// Now and then, the usage that must outlive this leader.
+    pub saved: Option<Vec<u8>>,
+}
+
+/// One instance's part in the exchange. It does its work outside the gate's lock.
+///
+/// After each [`pause`](Self::pause): post the [`report`](Self::report), give the answer to
+/// [`hear`](Self::hear), write what that returns, and pass the [`news`](Self::news) to the gate.
+#[derive(Debug)]
+pub struct Member {
+    id: u64,
+    plans: Plans,
+    board: Board,
+    has_news: bool,
+    ledger: Option<Ledger>,
+    random: fastrand::Rng,
+}
+
+impl Member {
+    /// `id` tells this instance from the others. Draw it at random.
+    pub fn new(policy: &Policy, id: u64) -> Self {
+        Self {
+            id,
+            plans: Plans::new(policy),
+            board: Board::default(),
+            has_news: false,
+            ledger: None,
+            random: fastrand::Rng::with_seed(id),
+        }
+    }
+
+    /// Applies a new policy and keeps what tenants have used.
+    pub fn reconfigure(&mut self, now: Time, policy: &Policy) {
+        let plans = Plans::new(policy);
+        if let Some(ledger) = self.ledger.as_mut().filter(|_| plans != self.plans) {
+            ledger.carry_over(now, &plans, &self.plans);
+        }
+        self.plans = plans;
+    }
+
+    /// What tells this instance from the others.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// The time until the next exchange. It grows with the fleet, and varies so that instances that
+    /// started together drift apart.
+    pub fn pause(&mut self) -> Duration {
+        self.board.interval().mul_f64(0.95 + 0.1 * self.random.f64())
+    }
+
+    /// How long the lead, a board and a report last in the store.
+    pub fn lease(&self) -> Duration {
+        self.board.patience()
+    }
+
+    /// The message that reports `tally`.
+    pub fn report(&self, tally: &Tally) -> Vec<u8> {
+        tally.encode(self.id)
+    }
+
+    /// Takes in the store's answer. Messages that cannot be read are left out.
+    pub fn hear(&mut self, now: Time, answer: &Answer<impl AsRef<[u8]>>) -> Option<Post> {
+        if let Some(board) = answer.board.as_ref().and_then(|bytes| Board::decode(bytes.as_ref()))
+            && board.serial != self.board.serial
+        {
+            (self.board, self.has_news) = (board, true);
+        }
+        let Some(reports) = &answer.reports else {
+            self.ledger = None;
+            return None;
+        };
+        let ledger = self.ledger.get_or_insert_with(|| Ledger::new(self.id));
+        if let Some((saved, age)) = &answer.saved {
+            ledger.restore(now, &self.plans, saved.as_ref(), *age);
+        }
+        let board = ledger.review(now, &self.plans, &self.board, reports.iter().map(AsRef::as_ref))?;
+        let post = Post { board: board.encode(), saved: ledger.save_if_due(now, &self.plans) };
+        (self.board, self.has_news) = (board, true);
+        Some(post)
+    }
+
+    /// The board, if it has changed since this was last asked.
+    pub fn news(&mut self) -> Option<&Board> {
+        std::mem::take(&mut self.has_news).then_some(&self.board)
+    }
+}

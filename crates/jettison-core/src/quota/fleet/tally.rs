@@ -1,0 +1,71 @@
+use std::collections::HashMap;
+
+use foldhash::fast::FixedState;
+
+use super::varint;
+use crate::Level;
+use crate::quota::Amount;
+
+/// Lines in one tally. When it is full, further tenants go unreported until the next exchange; those that
+/// send most are the likeliest to be in it already.
+const MOST_LINES: usize = 16_384;
+
+/// What tenants asked of one instance, and used, since its last exchange.
+#[derive(Debug)]
+pub struct Tally(HashMap<(u64, Level), (i64, Amount), FixedState>);
+
+/// One tenant's traffic at one level.
+pub(super) struct Line {
+    pub(super) tenant: u64,
+    pub(super) level: Level,
+    /// Requests that arrived, refused ones included.
+    pub(super) asked: i64,
+    pub(super) used: Amount,
+}
+
+impl Tally {
+    pub(super) fn new(seed: u64) -> Self {
+        Self(HashMap::with_hasher(FixedState::with_seed(seed)))
+    }
+
+    /// Takes the counts, and leaves room for as many again.
+    pub(crate) fn take(&mut self) -> Self {
+        let empty = HashMap::with_capacity_and_hasher(self.0.len(), self.0.hasher().clone());
+        Self(std::mem::replace(&mut self.0, empty))
+    }
+
+    #[inline]
+    pub(in crate::quota) fn add(&mut self, tenant: u64, level: Level, asked: i64, used: Amount) {
+        if self.0.len() < MOST_LINES || self.0.contains_key(&(tenant, level)) {
+            let line = self.0.entry((tenant, level)).or_default();
+            line.0 += asked;
+            line.1.requests += used.requests;
+            line.1.micros = line.1.micros.saturating_add(used.micros);
+        }
+    }
+
+    pub(super) fn encode(&self, instance: u64) -> Vec<u8> {
+        let mut out = Vec::with_capacity(8 + 12 * self.0.len());
+        varint::write_key(&mut out, instance);
+        for (&(tenant, level), &(asked, used)) in &self.0 {
+            varint::write_key(&mut out, tenant);
+            for number in [level as i64, asked, used.requests, used.micros] {
+                varint::write(&mut out, number);
+            }
+        }
+        out
+    }
+
+    /// The instance that sent a report, and its lines.
+    pub(super) fn decode(mut report: &[u8]) -> Option<(u64, impl Iterator<Item = Line>)> {
+        let instance = varint::read_key(&mut report)?;
+        let next = move || {
+            let tenant = varint::read_key(&mut report)?;
+            let mut number = || varint::read(&mut report);
+            let (level, asked, requests, micros) = (number()?, number()?, number()?, number()?);
+            let level = Level::ALL.into_iter().find(|&known| known as i64 == level)?;
+            Some(Line { tenant, level, asked: asked.max(0), used: Amount { requests, micros } })
+        };
+        Some((instance, std::iter::from_fn(next)))
+    }
+}

@@ -130,7 +130,7 @@ impl Service {
         let step = self.before.settling(first) * between(random, 0.2, 1.0);
         let score_from = step + self.after.settling(second);
         let slowest = self.routes.iter().map(|(_, cost)| *cost).fold(0.0, f64::max);
-        let scored = (20_000.0 / second.min(3.0) / self.after.capacity()).max(30.0 * self.after.latency);
+        let scored = (20_000.0 / second.min(2.0) / self.after.capacity()).max(60.0 * self.after.latency);
         let timeout_ms = 1e5 * slowest * self.before.latency.max(self.after.latency);
 
         let rate = |load: f64, phase: Phase, level: Level| {

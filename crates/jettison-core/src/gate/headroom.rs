@@ -20,6 +20,8 @@ pub(super) struct Traffic {
     urgency: Average<64>,
     /// How many of this level are in flight when another is admitted.
     in_flight: Average<256>,
+    /// How far that number swings. It moves only for a clear change, so that headroom does not flap.
+    swing: f64,
     seen: Option<Time>,
 }
 
@@ -31,6 +33,11 @@ impl Traffic {
     pub(super) fn note_admitted(&mut self, now: Time, others: u32) {
         self.in_flight.add(f64::from(others));
         self.seen = Some(now);
+        // The number in flight is about Poisson, so its swings grow with its square root.
+        let swing = self.in_flight.get().unwrap_or(0.0).sqrt();
+        if !(0.75 * self.swing..=self.swing).contains(&swing) {
+            self.swing = 1.05 * swing;
+        }
     }
 
     pub(super) fn note_served(&mut self, seconds: f64) {
@@ -45,8 +52,7 @@ impl Traffic {
         // With every slot taken, this is the mean time until one is free.
         let wait = slow / f64::from(limit);
         let slack = 1.0 / self.urgency.get()? - latency;
-        // The number in flight is about Poisson, so its swings grow with its square root.
-        let swing = self.in_flight.get()?.sqrt();
+        let swing = self.swing;
         Some(if slow < 3.0 * latency {
             0
         } else if RARE_WAIT * wait > slack {

@@ -19,6 +19,8 @@ pub(super) struct Overload {
     crowded_since: Option<Time>,
     /// Log of the share of lots that the door lets in. Never above zero.
     door: f64,
+    /// Whether the backlog from before the overload was recognised is more than can be served in time.
+    pub(super) hopeless: bool,
 }
 
 impl Overload {
@@ -44,6 +46,11 @@ impl Overload {
     /// Whether a request that gave up after `waited` seconds speaks for its level, or was just in a hurry.
     pub(super) fn is_usual_patience(&self, waited: f64) -> bool {
         self.patience.get().is_some_and(|usual| waited >= usual / 2.0)
+    }
+
+    /// Notes how many seconds the present backlog would take to serve.
+    pub(super) fn judge_backlog(&mut self, seconds: f64) {
+        self.hopeless = self.patience.get().is_some_and(|patience| seconds > 1.5 * patience);
     }
 
     /// Adds refused work, up to `most`, which bounds how long the state outlasts the overload.

@@ -13,6 +13,8 @@ const FIRST_ANSWER: f64 = 30.0;
 const MOST_DEBT: f64 = 2.0;
 /// The limit lies above the worker count, so slots beyond this share of it are not idle workers.
 const USABLE_SHARE: f64 = 0.85;
+/// Keeps the time under the lock short while a long backlog is shed.
+const SHED_PER_ARRIVAL: u32 = 16;
 
 #[derive(Debug)]
 pub(super) struct Waiter<W> {
@@ -61,6 +63,7 @@ impl<W> Gate<W> {
             cost_band: if sustained { self.cost_band(work) } else { 0 },
         };
         if sustained {
+            self.clear_backlog(level);
             let favoured = !standing.new_task || self.queue.is_light(work);
             if !self.passes_door(work, standing, lot, favoured) {
                 return Arrival::Refused(self.shed(work, Bound::Short));
@@ -106,7 +109,7 @@ impl<W> Gate<W> {
         // Starting with only the mean latency left would waste the work half of the time.
         let left = deadline.seconds_since(self.now);
         let latency = self.limit.latency_of(work).unwrap_or(0.0);
-        let needed = (4.0 * latency + TIME_TO_HEAR).min(left / 2.0).max(latency);
+        let needed = (self.limit.tail().max(4.0) * latency + TIME_TO_HEAR).min(left / 2.0).max(latency);
         (deadline.plus_seconds(-needed), Bound::Deadline)
     }
 
@@ -130,6 +133,19 @@ impl<W> Gate<W> {
 
     fn cost_band(&self, work: &Work) -> i8 {
         (self.cost_of(work) / self.service_time(work.level)).log(4.0).round() as i8
+    }
+
+    /// Sheds, a little on each arrival, a backlog that could only be served at the edge of its deadlines.
+    fn clear_backlog(&mut self, level: Level) {
+        self.overload[level].hopeless &= self.queue.len_of(level) > self.short_queue(level);
+        for _ in 0..SHED_PER_ARRIVAL {
+            if self.overload[level].hopeless
+                && let Some(worst) = self.queue.worst_of(level)
+                && self.queue.len_of(level) > self.short_queue(level)
+            {
+                self.evict(worst);
+            }
+        }
     }
 
     /// Whether work gets into the short queue of a level in sustained overload.
@@ -248,6 +264,8 @@ impl<W> Gate<W> {
             if !self.overload[lower].is_sustained() {
                 let most = self.most_debt(lower);
                 self.overload[lower].owe(most / 2.0, most);
+                let rate = f64::from(self.levels[lower].in_flight) / self.service_time(lower);
+                self.overload[lower].judge_backlog(self.queue.len_of(lower) as f64 / rate);
             }
         }
     }

@@ -1,7 +1,9 @@
 //! How the service behaves with nothing queued in it, and how far a round departs from that.
 
-use super::round::{self, Progress, Sample};
+use super::fit::{self, Fit, Value};
+use super::round::{Progress, Sample};
 use super::routes::Routes;
+use super::verdict::{JUMP, TARGET};
 use crate::Time;
 
 /// Below this mean latency, in seconds, a queue in the service costs less than holding work back does.
@@ -12,6 +14,9 @@ const OVERLOAD_WEIGHT: f32 = 3.0;
 const LEAST_SPREAD: f32 = 0.15;
 /// A class's baseline remembers about this many samples.
 const MOST_WEIGHT: f32 = 300.0;
+/// With no evidence the stretch is taken to be zero, give or take this.
+const PRIOR: f32 = 1.5;
+const YOUNG: f32 = 30.0;
 const PROVISIONAL: f32 = 0.5;
 
 /// What a run of samples says.
@@ -21,6 +26,9 @@ pub(super) struct Reading {
     pub(super) stretch: f32,
     /// Standard error of `stretch`.
     pub(super) error: f32,
+    /// The least stretch in worker time that would explain it, as a log. A wait that is nothing to the
+    /// average request stretches the quick ones greatly, and they are what `stretch` mostly sees.
+    pub(super) least_stretch: f32,
     /// Geometric mean of the number in flight when the samples were admitted.
     pub(super) in_flight: f32,
     /// Samples that have ended with a latency or an overload reply.
@@ -31,26 +39,37 @@ pub(super) struct Reading {
     pub(super) known: f32,
     /// Share of the ended samples that were overload replies.
     pub(super) overloaded: f32,
-    pub(super) latency: round::Fit,
+    /// Whether most samples are known to have jumped, whatever their spread.
+    pub(super) mostly_late: bool,
+    latency: Fit,
 }
 
 impl Reading {
     /// Whether it can be acted on whatever it says.
     pub(super) fn is_exact(&self) -> bool {
-        self.error <= 0.07 && self.running <= 0.65
+        self.error <= 0.07 && self.ended >= super::FEWEST_SAMPLES
     }
 
     /// Whether latency is far above its baseline, beyond doubt.
     pub(super) fn has_jumped(&self, baseline_error: f32) -> bool {
-        let seen = self.latency.mostly_late || self.running <= 0.65;
-        seen && self.stretch - 2.0 * self.error.hypot(baseline_error) > super::search::JUMP
+        let seen = self.mostly_late || self.ended >= super::FEWEST_SAMPLES;
+        seen && self.stretch > JUMP
+            && self.stretch - 2.2 * self.error.hypot(baseline_error) > (TARGET + JUMP) / 2.0
     }
 
-    /// This reading and another of the same latency, as one.
+    /// The same reading once it has become the baseline.
+    pub(super) fn rebased(&self) -> Self {
+        Self { stretch: 0.0, least_stretch: 0.0, latency: Fit { shift: 0.0, ..self.latency }, ..*self }
+    }
+
+    /// This reading and another as one, if they agree.
     pub(super) fn pooled(&self, other: &Self) -> Self {
+        if (self.stretch - other.stretch).abs() > 2.0 * self.error.hypot(other.error) {
+            return *self;
+        }
         let share = self.error.powi(2) / (self.error.powi(2) + other.error.powi(2));
         let shift = self.latency.shift + share * (other.latency.shift - self.latency.shift);
-        let latency = round::Fit { shift, ..self.latency };
+        let latency = Fit { shift, ..self.latency };
         Self { error: self.error * (1.0 - share).sqrt(), latency, ..*self }
     }
 
@@ -77,37 +96,57 @@ impl Baseline {
         Self { routes: Routes::new(), variance: 1.0, spread: 0.5, spread_weight: 2.0, overloaded: 0.0 }
     }
 
+    /// How many times its mean the slowest request in a hundred takes.
+    pub(super) fn tail(&self) -> f32 {
+        let spread = self.spread.min(2.3);
+        (2.3 * spread - spread * spread / 2.0).exp()
+    }
+
     pub(super) fn error(&self) -> f32 {
         self.variance.sqrt()
     }
 
+    /// A sample against its class's baseline, if that has one.
+    pub(super) fn value(&self, sample: &Sample, now: Time) -> Option<Value> {
+        let class = &self.routes.0[usize::from(sample.class)];
+        sample.value(now, class.baseline).filter(|_| class.weight > 0.0)
+    }
+
     pub(super) fn read(&self, samples: &[Sample], now: Time) -> Reading {
-        let latency = round::fit(samples, &self.routes, self.spread, now);
+        let mut values = Vec::with_capacity(samples.len());
         let (mut in_flight, mut seconds, mut timed, mut running, mut replies) = (0.0, 0.0, 0.0_f32, 0.0, 0);
         for sample in samples {
             in_flight += sample.log_in_flight;
             running += f32::from(matches!(sample.progress, Progress::Running));
             replies += u32::from(matches!(sample.progress, Progress::Overloaded));
-            if let Some((log_latency, _)) = sample.observed(now) {
-                seconds += log_latency.exp();
+            let class = &self.routes.0[usize::from(sample.class)];
+            if let Some(value) = sample.value(now, class.baseline) {
+                seconds += (value.latency + class.baseline).exp();
                 timed += 1.0;
+                values.extend((class.weight > 0.0).then_some(value));
             }
         }
+        let latency = fit::fit(&values, self.spread, PRIOR);
         let count = samples.len().max(1) as f32;
         let judged = (timed + replies as f32).max(1.0);
         let overloaded = replies as f32 / judged;
-        let noticeable = super::search::TARGET + (seconds / timed.max(1.0) / NEGLIGIBLE_LATENCY).ln();
+        let noticeable = TARGET + (seconds / timed.max(1.0) / NEGLIGIBLE_LATENCY).ln();
         let reply_error = OVERLOAD_WEIGHT * (overloaded * (1.0 - overloaded) / judged).sqrt();
         // Where nearly every answer is an overload reply, the few latencies must not hold up the verdict.
         let trust = if overloaded > 0.5 { 2.0 * (1.0 - overloaded) } else { 1.0 };
+        let shift = trust * latency.shift.min(noticeable.max(0.0));
+        let replies_term = OVERLOAD_WEIGHT * (overloaded - self.overloaded);
+        let usual = values.iter().map(|value| value.baseline.exp()).sum::<f32>() / values.len().max(1) as f32;
+        let quick_share = (latency.baseline - self.spread.powi(2) / 2.0).exp() / usual;
         Reading {
-            stretch: trust * latency.shift.min(noticeable.max(0.0))
-                + OVERLOAD_WEIGHT * (overloaded - self.overloaded),
+            stretch: shift + replies_term,
+            least_stretch: (quick_share.min(1.0) * shift.exp_m1()).ln_1p() + replies_term.min(overloaded),
             error: (trust * latency.error).hypot(reply_error),
-            in_flight: (in_flight / count).exp(),
+            in_flight: if latency.served > replies { latency.log_in_flight } else { in_flight / count }.exp(),
             ended: latency.served + replies,
             running: running / count,
-            known: (latency.served + latency.unfinished + replies) as f32 / judged,
+            known: (values.len() as u32 + replies) as f32 / judged,
+            mostly_late: fit::mostly_exceed(&values, JUMP),
             overloaded,
             latency,
         }
@@ -116,44 +155,51 @@ impl Baseline {
     /// Gives a first baseline to classes that have none, taking `samples` to be stretched by `shift`.
     /// Until they are compared with the rest, such baselines are provisional and taken afresh each time.
     pub(super) fn meet_classes(&mut self, samples: &[Sample], shift: f32, now: Time) {
-        self.each_class(samples, now, |class, fit| {
-            if class.weight <= PROVISIONAL && fit.served >= 2.max(fit.unfinished / 2) {
+        for (class, fit) in self.fit_classes(samples, now) {
+            let class = &mut self.routes.0[class];
+            if class.weight <= PROVISIONAL && fit.served >= 2 {
                 (class.baseline, class.weight) = (fit.shift - shift, PROVISIONAL);
             }
-        });
-    }
-
-    /// Refines how the classes differ from each other. Their common level stays where it is.
-    pub(super) fn compare_classes(&mut self, samples: &[Sample], reading: &Reading, now: Time) {
-        self.each_class(samples, now, |class, fit| {
-            if class.weight > 0.0 && fit.served > fit.unfinished / 2 {
-                let served = fit.served as f32;
-                let gain = served / (served + class.weight);
-                class.baseline += gain * (fit.shift - reading.latency.shift - class.baseline);
-                class.weight = MOST_WEIGHT.min(class.weight + served);
-            }
-        });
-    }
-
-    fn each_class(
-        &mut self,
-        samples: &[Sample],
-        now: Time,
-        mut visit: impl FnMut(&mut super::routes::Class, round::Fit),
-    ) {
-        let mut sorted = samples.to_vec();
-        sorted.sort_by_key(|sample| sample.class);
-        for same in sorted.chunk_by(|a, b| a.class == b.class) {
-            let values = same.iter().filter_map(|sample| sample.observed(now));
-            visit(
-                &mut self.routes.0[usize::from(same[0].class)],
-                round::fit_residuals(values, self.spread, 1e3),
-            );
         }
     }
 
-    /// Takes in a reading with nothing queued, weighed against what is already known.
-    pub(super) fn refine(&mut self, reading: &Reading) {
+    /// Refines how the classes differ from each other. Their common level stays where it is.
+    ///
+    /// A queue stretches quick classes more than slow ones, so with one only the young classes learn.
+    pub(super) fn compare_classes(&mut self, samples: &[Sample], queued: bool, now: Time) {
+        let mut fits = self.fit_classes(samples, now);
+        fits.retain(|&(class, _)| self.routes.0[class].weight > 0.0);
+        let (mut sum, mut total) = (0.0, 0.0);
+        for &(class, fit) in &fits {
+            let class = &self.routes.0[class];
+            let trust = 1.0 / (1.0 / class.weight + 1.0 / fit.served as f32);
+            sum += trust * (fit.shift - class.baseline);
+            total += trust;
+        }
+        for (class, fit) in fits {
+            let (class, served) = (&mut self.routes.0[class], fit.served as f32);
+            if !queued || class.weight < YOUNG {
+                class.baseline +=
+                    served / (served + class.weight) * (fit.shift - sum / total - class.baseline);
+                class.weight = (class.weight + served).min(if queued { YOUNG } else { MOST_WEIGHT });
+            }
+        }
+    }
+
+    /// The log latency of each class that has been served in `samples`.
+    fn fit_classes(&self, samples: &[Sample], now: Time) -> Vec<(usize, Fit)> {
+        let mut sorted = samples.to_vec();
+        sorted.sort_by_key(|sample| sample.class);
+        let fits = sorted.chunk_by(|a, b| a.class == b.class).map(|same| {
+            let values: Vec<_> = same.iter().filter_map(|sample| sample.value(now, 0.0)).collect();
+            (usize::from(same[0].class), fit::fit(&values, self.spread, 1e3))
+        });
+        fits.filter(|(_, fit)| fit.served > 0).collect()
+    }
+
+    /// Takes in a reading with nothing queued. The service may have moved by about `doubt` since the last.
+    pub(super) fn refine(&mut self, reading: &Reading, doubt: f32) {
+        self.doubt(doubt);
         let gain = self.variance / (self.variance + reading.error.powi(2));
         self.variance *= 1.0 - gain;
         self.routes.0.iter_mut().for_each(|class| class.baseline += gain * reading.latency.shift);

@@ -5,14 +5,22 @@
 //! limit. This file runs the rounds.
 
 mod baseline;
+mod fit;
+mod probe;
+mod refresh;
 mod round;
 mod routes;
 mod search;
+mod verdict;
 
 use baseline::{Baseline, Reading};
+use probe::Probe;
+use refresh::Refresh;
 use round::{Progress, Round, Sample};
-pub use search::LimitReason;
-use search::{Lesson, Search, Situation, Verdict};
+use routes::class_key;
+use search::Search;
+pub use verdict::LimitReason;
+use verdict::{JUMP, Lesson, Situation, Verdict};
 
 use crate::average::Average;
 use crate::policy::LimitPolicy;
@@ -24,17 +32,12 @@ const INITIAL: f32 = 16.0;
 const FEWEST_SAMPLES: u32 = 6;
 /// Seconds. Shorter rounds would measure the scheduler's hiccups, and cost more than they tell.
 const SHORTEST_ROUND: f64 = 0.02;
-/// Baselines are refreshed after this many rounds' time at first, and three times as many after each agreement.
-const FIRST_REFRESH: f64 = 3.0;
-/// A refresh costs a third of the goodput for a round or two, so this keeps its cost near 1.5%.
-const RAREST_REFRESH: f64 = 32.0;
 
 /// Follows one request from admission to its latency sample.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tag {
     class: u16,
-    index: u16,
-    round: u32,
+    sample: Option<u32>,
 }
 
 /// The gate's state, as far as the limit needs it.
@@ -62,16 +65,16 @@ pub(crate) struct Limit {
     /// A refresh is compared with this one, so its stragglers are still followed.
     previous: Round,
     round_began: Time,
+    /// Whether the round has lost the samples from before a jump.
+    trimmed: bool,
     /// The most in flight or waiting in this round, if the limit held anything back.
     wanted: Option<u32>,
     /// Samples that have ended since the last review.
     news: usize,
     earliest_review: Time,
     latest_review: Time,
-    /// Seconds that an exact reading takes while saturated.
-    round_seconds: Average<8>,
-    refresh_gap: f64,
-    refresh_at: Option<Time>,
+    refresh: Refresh,
+    delicate: bool,
 }
 
 impl Limit {
@@ -84,16 +87,16 @@ impl Limit {
             search: Search::new(),
             baseline: Baseline::new(),
             latency: Average::default(),
-            round: Round { id: 1, ..Round::default() },
+            round: Round::default(),
+            trimmed: false,
             previous: Round::default(),
             round_began: Time::ZERO,
             wanted: None,
             news: 0,
             earliest_review: Time::ZERO,
             latest_review: Time::NEVER,
-            round_seconds: Average::default(),
-            refresh_gap: FIRST_REFRESH,
-            refresh_at: None,
+            refresh: Refresh::new(),
+            delicate: false,
         };
         limit.set(INITIAL, LimitReason::Initial);
         limit
@@ -133,6 +136,11 @@ impl Limit {
         routes.find(class_key(work)).and_then(|class| routes.0[class].latency.get())
     }
 
+    /// How many times its route's mean the slowest request in a hundred takes.
+    pub(crate) fn tail(&self) -> f64 {
+        self.baseline.tail().into()
+    }
+
     pub(crate) fn set_bounds(&mut self, now: Time, bounds: LimitPolicy) {
         let before = self.slots;
         self.bounds = bounds;
@@ -158,12 +166,12 @@ impl Limit {
         // Those that fill a raised limit from the bottom, or slip in above a cut one, do not test it.
         let filling = waiting.min(self.slots.saturating_sub(in_flight)) > self.slots / 4;
         if filling || in_flight > self.slots || self.round.is_full() || self.is_fixed() {
-            return Tag { class, index: u16::MAX, round: 0 };
+            return Tag { class, sample: None };
         }
         if self.round.samples.is_empty() {
             self.round_began = now;
         }
-        let index = self.round.samples.len() as u16;
+        let sample = Some(self.round.end());
         let progress = Progress::Running;
         self.round.samples.push(Sample {
             started: now,
@@ -171,7 +179,7 @@ impl Limit {
             log_in_flight: (in_flight as f32).ln(),
             progress,
         });
-        Tag { class, index, round: self.round.id }
+        Tag { class, sample }
     }
 
     pub(crate) fn record(&mut self, tag: Tag, seconds: f64, outcome: Outcome) {
@@ -179,8 +187,8 @@ impl Limit {
             self.latency.add(seconds);
             self.baseline.routes.0[usize::from(tag.class)].latency.add(seconds);
         }
-        let round = if tag.round == self.round.id { &mut self.round } else { &mut self.previous };
-        if let Some(sample) = round.samples.get_mut(usize::from(tag.index)).filter(|_| tag.round == round.id)
+        if let Some(number) = tag.sample
+            && let Some(sample) = self.round.get_mut(number).or(self.previous.get_mut(number))
         {
             sample.progress = match outcome {
                 Outcome::Served => Progress::Served(round::log_seconds(seconds)),
@@ -195,7 +203,7 @@ impl Limit {
     /// Notes that the limit held work back.
     pub(crate) fn note_bound(&mut self, now: Time, wanted: u32) {
         if self.wanted.is_none() && !self.is_fixed() {
-            let samples = self.round.current();
+            let samples = &self.round.samples;
             let in_flight = samples.iter().map(|sample| sample.log_in_flight).sum::<f32>();
             if self.baseline.is_known() && in_flight < samples.len() as f32 * (self.exact / 2.2).ln() {
                 // These were admitted far below the limit, and would only water down what comes now.
@@ -223,7 +231,7 @@ impl Limit {
 
     /// Moves the limit if the round has shown enough.
     pub(crate) fn review(&mut self, now: Time, demand: Demand) {
-        self.news = 0;
+        (self.news, self.delicate) = (0, demand.delicate);
         if demand.waiting > 0 {
             self.wanted = self.wanted.max(Some(demand.in_flight + demand.waiting));
         }
@@ -233,7 +241,7 @@ impl Limit {
         self.earliest_review = now.plus_seconds(SHORTEST_ROUND / 4.0);
         self.latest_review = match self.wanted {
             Some(_) if !self.is_fixed() => {
-                let refresh = self.refresh_at.filter(|&at| at > now).unwrap_or(Time::NEVER);
+                let refresh = self.refresh.due().filter(|&at| at > now).unwrap_or(Time::NEVER);
                 now.plus_seconds(self.review_gap(now, self.round_began)).min(refresh)
             }
             _ => Time::NEVER,
@@ -243,10 +251,10 @@ impl Limit {
     fn weigh(&mut self, now: Time, demand: Demand) {
         let routine = self.search.probe.is_some_and(|probe| probe.routine);
         if routine
-            && (demand.pressed && self.refresh_gap > FIRST_REFRESH
+            && (demand.pressed && self.refresh.is_trusting()
                 || self.wanted.is_none() && demand.in_flight < self.slots / 2)
         {
-            let resume = self.search.abandon_probe().unwrap_or(self.exact);
+            let resume = self.search.probe.take().map_or(self.exact, |probe| probe.resume);
             self.set(resume, LimitReason::RoomToGrow);
             return self.next_round(now);
         }
@@ -254,16 +262,16 @@ impl Limit {
             return;
         }
         let age = now.seconds_since(self.round_began);
-        if age < SHORTEST_ROUND || self.round.current().len() < FEWEST_SAMPLES as usize {
+        if age < SHORTEST_ROUND || self.round.samples.len() < FEWEST_SAMPLES as usize {
             return;
         }
         let Some(reading) = self.read_round(now) else { return };
         let latency = self.latency().unwrap_or(age);
         let exhausted = self.round.is_full() && reading.running < 0.2;
         // Good news takes ended requests. Bad news can come from ages alone, except about a probe.
-        let most_running = if self.baseline.is_known() { 0.85 } else { 0.55 };
-        let mature =
-            reading.ended >= FEWEST_SAMPLES && age >= 0.8 * latency && reading.running <= most_running;
+        let mature = reading.ended >= FEWEST_SAMPLES
+            && age >= 0.7 * latency
+            && (self.baseline.is_known() || reading.running <= 0.55);
         if !mature && (self.search.probe.is_some() || !reading.has_jumped(self.baseline.error())) {
             if exhausted {
                 self.next_round(now);
@@ -274,11 +282,12 @@ impl Limit {
             if self.is_new_normal(now, &reading) {
                 let verdict =
                     Verdict { limit: self.exact, reason: self.reason, lesson: Lesson::Replace(reading) };
-                return self.apply(now, &reading, verdict);
+                return self.apply(now, &reading, verdict, false);
             }
         }
         let situation = Situation {
             limit: self.slots as f32,
+            least: self.bounds.min.max(1) as f32,
             wanted: self.wanted.map(|wanted| wanted as f32),
             in_flight: demand.in_flight as f32,
             exhausted,
@@ -286,11 +295,12 @@ impl Limit {
             baseline_error: self.baseline.error(),
             latency: latency as f32,
         };
+        let probed = self.search.probe.is_some();
         if let Some(verdict) = self.search.judge(&reading, &situation) {
             if self.wanted.is_some() && (exhausted || reading.is_exact()) {
-                self.round_seconds.add(age);
+                self.refresh.note_round(age);
             }
-            self.apply(now, &reading, verdict);
+            self.apply(now, &reading, verdict, probed);
         }
     }
 
@@ -299,7 +309,7 @@ impl Limit {
         if reading.stretch.abs() < 0.25 || !self.baseline.is_known() {
             return false;
         }
-        let mut samples = self.round.current().to_vec();
+        let mut samples = self.round.samples.to_vec();
         samples.sort_by(|a, b| a.log_in_flight.total_cmp(&b.log_in_flight));
         let (few, many) = samples.split_at(samples.len() / 2);
         let (few, many) = (self.baseline.read(few, now), self.baseline.read(many, now));
@@ -309,10 +319,10 @@ impl Limit {
 
     /// Reads the round, leaving out any start that differs from the rest. `None` if it cannot be read yet.
     fn read_round(&mut self, now: Time) -> Option<Reading> {
-        let mut reading = self.baseline.read(self.round.current(), now);
+        let mut reading = self.baseline.read(&self.round.samples, now);
         if reading.known < 0.3 || !self.baseline.is_known() {
             // New routes carry the traffic. Take them as they are: probes correct a wrong first baseline.
-            let samples = self.round.current();
+            let samples = &self.round.samples;
             let served = samples.iter().filter(|sample| matches!(sample.progress, Progress::Served(_)));
             if served.count() < FEWEST_SAMPLES as usize && !(self.round.is_full() && reading.running < 0.2) {
                 return Some(reading).filter(|reading| reading.ended >= FEWEST_SAMPLES);
@@ -323,48 +333,55 @@ impl Limit {
             }
             reading = self.baseline.read(samples, now);
         }
-        while self.round.current().len() >= 2 * FEWEST_SAMPLES as usize {
-            let (early, late) = self.round.current().split_at(self.round.current().len() / 2);
-            let half = early.len();
+        if !self.trimmed
+            && self.wanted.is_some()
+            && self.search.is_steady()
+            && reading.has_jumped(self.baseline.error())
+        {
+            // Whatever was still prompt came before the jump, and would hide its size.
+            let prompt = |sample: &Sample| {
+                self.baseline.value(sample, now).is_some_and(|value| value.served && value.latency < JUMP)
+            };
+            let stale = self.round.samples.iter().rposition(prompt).map_or(0, |last| last + 1);
+            // Nor do those count that came while the number in flight was still rising to the limit.
+            let full = (0.9 * self.exact).ln();
+            let rising = self.round.samples.iter().position(|sample| sample.log_in_flight >= full);
+            self.round.drop_first(stale.max(rising.unwrap_or(0)));
+            self.trimmed = true;
+            reading = self.baseline.read(&self.round.samples, now);
+        }
+        while self.baseline.is_known() && self.round.samples.len() >= 2 * FEWEST_SAMPLES as usize {
+            let half = self.round.samples.len() / 2;
+            let (early, late) = self.round.samples.split_at(half);
             let (early, late) = (self.baseline.read(early, now), self.baseline.read(late, now));
-            if (late.stretch - early.stretch).abs() < (3.0 * late.error.hypot(early.error)).max(0.3) {
+            let differs =
+                (late.stretch - early.stretch).abs() > (3.0 * late.error.hypot(early.error)).max(0.3);
+            if !differs || late.ended < 3 && !late.mostly_late {
                 break;
             }
-            if !self.baseline.is_known() && early.stretch < late.stretch {
-                // The first requests met an empty service, so they are the better baseline.
-                self.baseline.compare_classes(self.round.current(), &reading, now);
-                self.baseline.refine(&early);
-            }
-            self.round.first += half;
-            reading = self.baseline.read(self.round.current(), now);
+            self.round.drop_first(half);
+            reading = late;
         }
         Some(reading)
     }
 
-    fn apply(&mut self, now: Time, reading: &Reading, verdict: Verdict) {
-        let samples = self.round.current();
-        self.baseline.meet_classes(samples, reading.latency_shift(), now);
-        if reading.stretch < search::JUMP || !matches!(verdict.lesson, Lesson::None) {
-            self.baseline.compare_classes(samples, reading, now);
-        }
-        match verdict.lesson {
-            Lesson::None => {}
-            Lesson::Refine => self.baseline.doubt(0.01),
-            Lesson::Confirm => {
-                self.baseline.doubt(0.06);
-                self.refresh_gap = RAREST_REFRESH.min(3.0 * self.refresh_gap);
-            }
-            Lesson::Replace(_) => {
-                self.baseline.doubt(10.0);
-                self.refresh_gap = FIRST_REFRESH;
-                self.refresh_at = None;
-            }
+    fn apply(&mut self, now: Time, reading: &Reading, verdict: Verdict, probed: bool) {
+        let samples = &self.round.samples;
+        let queued = matches!(verdict.lesson, Lesson::None);
+        if reading.stretch < JUMP || !queued {
+            self.baseline.meet_classes(samples, reading.latency_shift(), now);
+            self.baseline.compare_classes(samples, queued, now);
         }
         let first = !self.baseline.is_known();
+        let agreed = reading.stretch.abs() < 1.8 * reading.error.max(0.08) && self.baseline.error() < 0.12;
         match verdict.lesson {
             Lesson::None if !first => {}
-            Lesson::Replace(with) => self.baseline.refine(&with),
-            _ => self.baseline.refine(reading),
+            Lesson::None | Lesson::Refine => self.baseline.refine(reading, 0.01),
+            Lesson::Confirm => self.baseline.refine(reading, if agreed { 0.025 } else { 0.06 }),
+            Lesson::Replace(with) => self.baseline.refine(&with, 10.0),
+        }
+        if probed || matches!(verdict.lesson, Lesson::Replace(_)) {
+            self.refresh.end(now, agreed && matches!(verdict.lesson, Lesson::Confirm));
         }
         if first {
             // Taken before the spread was known, and perhaps with a queue.
@@ -374,36 +391,33 @@ impl Limit {
             if verdict.reason == LimitReason::Probing { 0.0 } else { self.exact - self.slots as f32 };
         let small = (verdict.limit - self.slots as f32).abs() < 1.0;
         self.set(verdict.limit + if small { fraction } else { 0.0 }, verdict.reason);
-        self.plan_refresh(now, reading);
+        let saturated = self.wanted.is_some() && reading.in_flight > 0.6 * self.exact;
+        if saturated
+            && self.search.probe.is_none()
+            && (reading.stretch < JUMP || self.refresh.due().is_some())
+        {
+            self.refresh.plan(now, self.delicate);
+        } else {
+            self.refresh.cancel();
+        }
         self.next_round(now);
     }
 
-    /// While saturated the service never shows its unqueued latency, so a probe must fetch it now and then.
-    fn plan_refresh(&mut self, now: Time, reading: &Reading) {
-        let saturated = self.wanted.is_some() && reading.in_flight > 0.6 * self.exact;
-        if !saturated || self.search.probe.is_some() {
-            self.refresh_at = None;
-        } else if let (None, Some(round)) = (self.refresh_at, self.round_seconds.get()) {
-            // On a beat that every instance shares, so that gates before one bottleneck probe together.
-            let beat = (((round * self.refresh_gap * 1e9) as u64).max(1)).next_power_of_two();
-            self.refresh_at = Some(Time::from_nanos(((now.as_nanos() + beat / 4) / beat + 1) * beat));
-        }
-    }
-
     fn refresh_if_due(&mut self, now: Time, demand: Demand) -> bool {
-        if self.refresh_at.take_if(|at| now >= *at).is_none() {
+        if !self.refresh.take_if_due(now) {
             return false;
         }
-        let reading = self.baseline.read(self.previous.current(), now);
-        let steady = !self.search.is_unsettled() && reading.ended >= FEWEST_SAMPLES;
+        let reading = self.baseline.read(&self.previous.samples, now);
+        let steady = !self.search.is_unsettled() && reading.ended >= FEWEST_SAMPLES && reading.stretch < JUMP;
         if !steady
-            || demand.pressed && self.refresh_gap > FIRST_REFRESH
+            || demand.pressed && self.refresh.is_trusting()
             || self.wanted.is_none()
             || self.slots <= self.bounds.min
         {
             return false;
         }
-        let verdict = self.search.start_probe(&reading, self.exact, true);
+        self.refresh.begin(now);
+        let verdict = self.search.start_probe(Probe::routine(&reading, self.exact));
         self.set(verdict.limit, verdict.reason);
         self.next_round(now);
         self.wanted = Some(demand.in_flight + demand.waiting);
@@ -412,13 +426,8 @@ impl Limit {
 
     fn next_round(&mut self, now: Time) {
         std::mem::swap(&mut self.round, &mut self.previous);
-        self.round.id = self.previous.id.wrapping_add(1);
+        self.round.first = self.previous.end();
         self.round.samples.clear();
-        (self.round.first, self.round_began, self.wanted) = (0, now, None);
+        (self.trimmed, self.round_began, self.wanted) = (false, now, None);
     }
-}
-
-/// A lower limit admits a different mix of levels, and levels may differ in cost on one route.
-fn class_key(work: &Work) -> u64 {
-    work.route ^ u64::from(work.level.is_protected())
 }

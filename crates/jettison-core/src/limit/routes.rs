@@ -1,7 +1,7 @@
 //! What is known about each route class, in a table of fixed size.
 
-use crate::Time;
 use crate::average::Average;
+use crate::{Time, Work};
 
 /// Classes that find no place share the last entry.
 pub(super) const CLASSES: usize = 513;
@@ -10,6 +10,7 @@ const SHARED: usize = CLASSES - 1;
 const PROBES: usize = 8;
 /// A class unused for this many seconds gives up its place.
 const STALE: f64 = 600.0;
+const SIBLING_WEIGHT: f32 = 3.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Class {
@@ -44,10 +45,17 @@ impl Routes {
         let place = self.find(key).unwrap_or_else(|| {
             let free = |class: &Class| class.key.is_none() || now.seconds_since(class.used) > STALE;
             let Some(place) = Self::places(key).find(|&place| free(&self.0[place])) else { return SHARED };
-            self.0[place] = Class { key: Some(key), ..Class::default() };
+            // The same route at the other levels is the best first guess.
+            let sibling = self.find(key ^ 1).map_or_else(Class::default, |sibling| self.0[sibling]);
+            self.0[place] = Class { key: Some(key), weight: sibling.weight.min(SIBLING_WEIGHT), ..sibling };
             place
         });
         self.0[place].used = now;
         place
     }
+}
+
+/// A lower limit admits a different mix of levels, and levels may differ in cost on one route.
+pub(super) fn class_key(work: &Work) -> u64 {
+    work.route ^ u64::from(work.level.is_protected())
 }

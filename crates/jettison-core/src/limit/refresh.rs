@@ -1,0 +1,72 @@
+//! When to probe for a fresh baseline. While saturated, the service never shows its unqueued latency.
+
+use crate::Time;
+use crate::average::Average;
+
+/// The gap between refreshes, in probes' durations, while the baseline is in doubt.
+const SHORTEST_GAP: f64 = 2.0;
+/// A refresh costs up to 40% of the goodput while it lasts, so this keeps the cost near 1%.
+const LONGEST_GAP: f64 = 30.0;
+
+#[derive(Debug)]
+pub(super) struct Refresh {
+    gap: f64,
+    /// Seconds that an exact reading takes while saturated.
+    round: Average<8>,
+    /// Seconds that the last refresh took. Slow work can take many rounds to drain.
+    took: f64,
+    began: Option<Time>,
+    due: Option<Time>,
+}
+
+impl Refresh {
+    pub(super) fn new() -> Self {
+        Self { gap: SHORTEST_GAP, round: Average::default(), took: 0.0, began: None, due: None }
+    }
+
+    pub(super) fn due(&self) -> Option<Time> {
+        self.due
+    }
+
+    /// Whether the last refresh agreed with the baseline.
+    pub(super) fn is_trusting(&self) -> bool {
+        self.gap > SHORTEST_GAP
+    }
+
+    pub(super) fn note_round(&mut self, seconds: f64) {
+        self.round.add(seconds);
+    }
+
+    /// Plans the next one, on a beat that every instance shares, so that gates before one bottleneck probe
+    /// together. Alone, each would see latency ignore its cut, and all would drift up.
+    ///
+    /// `costly` says that a probe makes a higher level wait, so a sound baseline is checked less often.
+    pub(super) fn plan(&mut self, now: Time, costly: bool) {
+        if let (None, Some(round)) = (self.due, self.round.get()) {
+            let nanos =
+                round.max(self.took / 1.5) * self.gap * if costly && self.is_trusting() { 3e9 } else { 1e9 };
+            let beat = (nanos.clamp(1.0, 1e15) as u64).next_power_of_two();
+            self.due = Some(Time::from_nanos(((now.as_nanos() + beat / 4) / beat + 1).saturating_mul(beat)));
+        }
+    }
+
+    pub(super) fn cancel(&mut self) {
+        self.due = None;
+    }
+
+    pub(super) fn take_if_due(&mut self, now: Time) -> bool {
+        self.due.take_if(|due| now >= *due).is_some()
+    }
+
+    pub(super) fn begin(&mut self, now: Time) {
+        self.began = Some(now);
+    }
+
+    /// Notes the end of any probe, and whether it found the baseline sound.
+    pub(super) fn end(&mut self, now: Time, agreed: bool) {
+        if let Some(began) = self.began.take() {
+            self.took = now.seconds_since(began);
+        }
+        self.gap = if agreed { LONGEST_GAP.min(4.0 * self.gap) } else { SHORTEST_GAP };
+    }
+}

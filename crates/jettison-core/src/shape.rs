@@ -71,6 +71,7 @@ impl Shape {
             // A hung service is silent too, so silence counts only where the request hints at a stream.
             (Evidence::Silence(StreamHint::Possible | StreamHint::Asked), Self::Unknown) => Self::Silent,
             (Evidence::Overload, Self::Stream | Self::Silent) => Self::Unknown,
+            (Evidence::NeverAnswered, Self::Silent) => Self::Unknown,
             _ => self,
         }
     }
@@ -95,6 +96,8 @@ pub enum Evidence {
     LastingMessages,
     /// An exchange outlasted its patience.
     Silence(StreamHint),
+    /// An exchange was given up before any answer. A class that never answers must not stay outside the limit.
+    NeverAnswered,
     /// The service said that it is overloaded, which the limit hears only from calls that hold a slot.
     Overload,
 }

@@ -8,7 +8,7 @@ use std::hint::black_box;
 use std::sync::Barrier;
 use std::time::{Duration, Instant};
 
-use criterion::{Criterion, criterion_group, criterion_main};
+use criterion::Criterion;
 use http::{HeaderName, HeaderValue, Request, Response};
 use http_body_util::Empty;
 use jettison::{Gate, Outcome, Peer, ServerLayer, Work};
@@ -102,9 +102,9 @@ fn benchmarks(criterion: &mut Criterion) {
     }
 }
 
-criterion_group! {
-    name = benches;
-    config = Criterion::default().warm_up_time(Duration::from_millis(500)).measurement_time(Duration::from_secs(2));
-    targets = benchmarks
+fn main() {
+    let brief = Criterion::default()
+        .warm_up_time(Duration::from_millis(500))
+        .measurement_time(Duration::from_secs(2));
+    benchmarks(&mut brief.configure_from_args());
 }
-criterion_main!(benches);

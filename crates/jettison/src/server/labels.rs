@@ -11,6 +11,8 @@ use crate::routes::Found;
 use crate::wire::{self, Claims, Timeout};
 use crate::{Context, Id};
 
+const NO_ADDRESS: &str = "unknown, as the layer was given no `Peer` or connection info";
+
 /// What was decided about a request.
 pub(super) struct Labels {
     /// What the gate is told.
@@ -25,6 +27,8 @@ struct Stale {
     level: bool,
     timeouts: bool,
     tenant: bool,
+    /// The tenant was decided here, so the next hop has yet to be told.
+    tenant_unsaid: bool,
     cohort: bool,
     degrade: bool,
 }
@@ -60,6 +64,7 @@ impl<B> Arrival<'_, B> {
                 || claims.baggage_level.is_some(),
             timeouts: claims.has_timeout_header,
             tenant: claims.tenant.is_some() && named_tenant.is_none(),
+            tenant_unsaid: named_tenant.is_none(),
             // A hop that trusts this one would otherwise take the cohort from the caller's trace id.
             cohort: !caller.trusted && (claims.cohort.is_some() || claims.traceparent.is_some()),
             degrade: claims.degrade,
@@ -102,7 +107,7 @@ impl<B> Arrival<'_, B> {
                 shared.counters[allowed].demoted.fetch_add(1, Relaxed);
                 if !shared.demotion_logged.swap(true, Relaxed) {
                     tracing::warn!(
-                        caller = self.caller.address.map(tracing::field::display),
+                        caller = self.caller.address.map_or_else(|| NO_ADDRESS.into(), |address| address.to_string()),
                         %claimed,
                         given = %allowed,
                         "demoted an untrusted caller; if it is one of your services, add it to `trust`. \
@@ -155,7 +160,7 @@ impl Labels {
 
     /// Adds what a next hop needs, since it cannot read the context. `peer` is a name already written out.
     pub(super) fn write_for_next_hop(&self, headers: &mut HeaderMap, peer: Option<&(Id, HeaderValue)>) {
-        if let Some(tenant) = &self.context.tenant {
+        if let Some(tenant) = self.context.tenant.as_ref().filter(|_| self.stale.tenant_unsaid) {
             let ready = peer.filter(|(id, _)| id == tenant).map(|(_, name)| name.clone());
             wire::set(headers, wire::TENANT, ready.unwrap_or_else(|| tenant.to_header_value()));
         }

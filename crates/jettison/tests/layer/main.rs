@@ -3,6 +3,7 @@
 mod admin;
 mod gate;
 mod labels;
+mod load;
 mod outcomes;
 mod refusals;
 mod slots;

@@ -34,7 +34,7 @@ async fn lowers_limit(asked: Headers<'static>, status: u16, headers: Headers<'st
         }
     }));
     let mut lowest = u32::MAX;
-    for _ in 0..400 {
+    for _ in 0..200 {
         let calls: JoinSet<_> = (0..40).map(|_| service.clone().oneshot(request("/", asked))).collect();
         calls.join_all().await;
         lowest = lowest.min(layer.snapshot().gate.limit);

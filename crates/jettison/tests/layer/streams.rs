@@ -70,6 +70,20 @@ async fn asking_for_a_stream_is_no_way_around_the_limit() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_class_whose_callers_give_up_unanswered_is_no_longer_taken_for_a_stream() {
+    for asked in [&[WANTS_EVENTS][..], &[GRPC, ("grpc-timeout", "4S")]] {
+        let mut harness = Harness::new(ONE);
+        let (_call, answer) = harness.start(request("/hung", asked)).await;
+        pause(4_000).await;
+        assert_eq!(harness.held(), (0, 1));
+        answer.abort();
+        settle().await;
+        let _next = harness.start(request("/hung", asked)).await;
+        assert_eq!(harness.held().0, 1, "{asked:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_known_stream_is_still_refused_by_level_in_overload() {
     let mut harness = Harness::new(ONE);
     harness.exchange(request("/events", &[]), streamed(&[EVENTS]).1).await;

@@ -10,7 +10,7 @@ mod stopwatch;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jettison_core::{Evidence, Outcome, Shape, Time, Work};
+use jettison_core::{Evidence, Outcome, Shape, StreamHint, Time, Work};
 
 pub(super) use self::held::{Followed, Held, Link};
 use self::stopwatch::Stopwatch;
@@ -19,7 +19,8 @@ use super::places::{HealthPass, Seat};
 use super::shared::Shared;
 use super::start::{Entry, Kind};
 use super::verdict::{Head, Rest};
-use crate::Slot;
+use crate::wire::Protocol;
+use crate::{Slot, clock};
 
 /// The sample of a stream that is the work covers the time to its first chunk and the next seven gaps.
 const SAMPLED_CHUNKS: u32 = 8;
@@ -188,7 +189,7 @@ impl Exchange {
             (Outcome::Unmeasured | Outcome::Abandoned, _) | (_, Some(Rest::Events)) => None,
             _ if self.messages.several() && lasted => Some(Evidence::LastingMessages),
             _ if self.messages.several() => Some(Evidence::QuickMessages),
-            _ if self.kind.protocol == crate::wire::Protocol::Grpc => Some(Evidence::OneMessage),
+            _ if self.kind.protocol == Protocol::Grpc => Some(Evidence::OneMessage),
             (_, Some(Rest::OpenBody)) if lasted => Some(Evidence::LongAnswer),
             _ => Some(Evidence::ShortAnswer),
         };
@@ -280,5 +281,18 @@ impl Exchange {
     fn ran_into_deadline(&self, now: Time) -> bool {
         let margin = |deadline: Time| ((deadline - self.started) / 5).max(2 * NEGLIGIBLE_WAIT);
         self.work.deadline.is_some_and(|deadline| deadline - now <= margin(deadline))
+    }
+}
+
+impl Drop for Exchange {
+    #[inline]
+    fn drop(&mut self) {
+        // Silent gRPC streams are often cancelled, so there only a missed deadline casts doubt.
+        if self.seat.is_some()
+            && self.rest.is_none()
+            && (self.kind.hint == StreamHint::Asked || self.ran_into_deadline(clock::now()))
+        {
+            self.learn(Evidence::NeverAnswered);
+        }
     }
 }

@@ -72,7 +72,7 @@ impl Probe {
             false if stretch < -CALM => {
                 reading.error < 0.19 && stretch < -3.0 * reading.error || reading.error < 0.11
             }
-            false => reading.error < if clear { 0.19 } else { 0.11 },
+            false => reading.error < if clear { 0.19 } else { 0.125 },
         };
         if !(decided || at.is_exact(reading)) {
             return None;

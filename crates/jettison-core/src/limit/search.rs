@@ -27,6 +27,8 @@ pub(super) struct Search {
     rest: u32,
     /// Whether a small cut has been tried since latency was last in order.
     stepped_back: bool,
+    /// The reading that began the present run of cuts.
+    origin: Option<Reading>,
     /// The most that the service has had in flight without strain since the last jump.
     proven: f32,
     pub(super) probe: Option<Probe>,
@@ -41,6 +43,7 @@ impl Search {
             ceiling: None,
             rest: CEILING_REST,
             stepped_back: false,
+            origin: None,
             proven: 0.0,
             probe: None,
         }
@@ -58,6 +61,17 @@ impl Search {
 
     /// `None` while the evidence does not exceed the noise.
     pub(super) fn judge(&mut self, reading: &Reading, at: &Situation) -> Option<Verdict> {
+        if reading.error < 0.2 && reading.ended >= super::FEWEST_SAMPLES {
+            self.origin = self.origin.filter(|_| reading.stretch > TARGET + 0.1);
+            // Each cut may seem to help by chance. All of them together cannot.
+            if let Some(origin) = self.origin
+                && let fall = (origin.in_flight / reading.in_flight).ln()
+                && fall > 1.05
+                && origin.stretch - reading.stretch < 0.25 * fall
+            {
+                return Some(self.adopt(reading, &origin, origin.in_flight, at));
+            }
+        }
         match (self.probe, at.wanted) {
             (Some(probe), _) => Some(self.conclude(&probe, probe.find(reading, at)?, reading, at)),
             (None, Some(wanted)) => self.judge_bound(wanted, reading, at),
@@ -90,6 +104,7 @@ impl Search {
         self.step = self.step.min((1.0 + at.latency / 0.1).clamp(2.0, 4.0).ln());
         // Our own raise is undone at once. A probe needs a fair reading to be compared with.
         let comparable = reading.error <= 0.16 && reading.ended >= super::FEWEST_SAMPLES;
+        let comparable = comparable && (at.delicate || reading.in_flight > 0.7 * at.limit);
         if reading.has_jumped(at.baseline_error) && (self.raised_from.is_some() || comparable) {
             return Some(self.retreat(reading, at));
         }
@@ -120,9 +135,14 @@ impl Search {
         (self.proven, self.anchor) = (self.proven.max(reading.in_flight), None);
         // A limit that binds only now and then says little about the service at that limit.
         let tested = at.limit.min(2.0 * reading.in_flight);
-        let limit = self.raise((tested * self.step.exp()).min(1.25 * wanted).max(at.limit + 1.0), at);
+        let aim = (tested * self.step.exp()).min(1.25 * wanted).max(at.limit + 1.0);
+        // Pause short of a limit that was too high, in case it still is.
+        let pause =
+            self.ceiling.map(|(ceiling, _)| 0.93 * ceiling).filter(|&pause| pause > 1.1 * at.limit + 1.0);
+        let limit = self.raise(aim.min(pause.unwrap_or(aim)), at);
         self.step = match self.ceiling {
             Some(_) if at.delicate => 1.3 * self.step,
+            Some((ceiling, _)) if limit < aim && limit < ceiling => 0.1,
             _ => 2.0 * self.step.max((limit / at.limit).ln()),
         };
         Verdict {
@@ -208,6 +228,9 @@ impl Search {
     /// Latency is far above its baseline.
     fn retreat(&mut self, reading: &Reading, at: &Situation) -> Verdict {
         self.note_ceiling(at.limit);
+        if self.raised_from.is_none() {
+            self.origin.get_or_insert(*reading);
+        }
         let limit = if let Some(calm) = self.raised_from.take() {
             let midway = (calm * at.limit).sqrt().max(calm);
             // Ages alone show that the raise went too far, but not by how much.
@@ -268,15 +291,19 @@ impl Search {
                 verdict(knee(reading).max(0.85 * at.limit), cause(reading), Lesson::None)
             }
             Finding::QueueShorter | Finding::Unclear => {
-                let next = self.start_probe(Probe::after_jump(reading, probe.resume, None));
+                let resume = if finding == Finding::Unclear { probe.resume } else { at.limit };
+                let next = self.start_probe(Probe::after_jump(reading, resume, None));
                 Verdict { reason: cause(reading), ..next }
             }
-            Finding::NotAQueue => {
-                (self.step, self.raised_from, self.ceiling) = (f32::MAX, Some(at.limit), None);
-                // The same traffic now needs more slots, by as much as it has slowed.
-                let limit = probe.resume * reading.latency_shift().exp().clamp(1.0, 3.0);
-                verdict(limit, LimitReason::NewBaseline, Lesson::Replace(reading.pooled(&probe.before)))
-            }
+            Finding::NotAQueue => self.adopt(reading, &probe.before, probe.resume, at),
         }
+    }
+
+    /// Takes a slower service as the new normal, and climbs from `resume`.
+    fn adopt(&mut self, reading: &Reading, before: &Reading, resume: f32, at: &Situation) -> Verdict {
+        *self = Self { raised_from: Some(at.limit), ..Self::new() };
+        // The same traffic now needs more slots, by as much as it has slowed.
+        let limit = resume * reading.latency_shift().exp().clamp(1.0, 3.0);
+        Verdict { limit, reason: LimitReason::NewBaseline, lesson: Lesson::Replace(reading.pooled(before)) }
     }
 }

@@ -1,0 +1,28 @@
+//! Serving the library's admin pages on an address of their own.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use jettison::Admin;
+use tokio::net::TcpListener;
+
+use super::listener::{self, Accepted};
+use super::roster::Roster;
+
+/// When this many are open, the oldest is closed.
+const MAX_CONNECTIONS: usize = 64;
+
+pub async fn serve(listener: TcpListener, pages: Admin, callers: Arc<Roster>) {
+    let visitors = Roster::new(MAX_CONNECTIONS);
+    loop {
+        let Accepted { stream, member, .. } = listener::accept(&listener, &visitors, &callers).await;
+        // With a timer, hyper closes a connection that has sent no request for 30 s.
+        let http = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(pages.clone()));
+        tokio::spawn(async move { member.supervise(pin!(async { drop(http.await) })).await });
+    }
+}

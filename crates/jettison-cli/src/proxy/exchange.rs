@@ -1,0 +1,158 @@
+//! One request and its response, outside the gate.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{CONNECTION, UPGRADE};
+use http::{HeaderValue, Request, Response, StatusCode, Version};
+use http_body::{Body, Frame, SizeHint};
+use http_body_util::{Either, Full};
+use hyper::body::Incoming;
+use hyper::upgrade::OnUpgrade;
+use jettison::wire::Protocol;
+use jettison::{ResponseBody, ResponseFuture};
+use tokio::time::{Sleep, sleep_until, timeout};
+use tower::Service;
+
+use super::connection::Busy;
+use super::failure::{BoxError, Failure};
+use super::forward::{Forward, Forwarded};
+use super::headers;
+use super::tunnel::Tunnel;
+use super::upload::Upload;
+
+/// How long work whose caller has left keeps its slot, if the upstream does not answer.
+const ORPHAN_TIME: Duration = Duration::from_secs(60);
+
+type Gated = ResponseFuture<Forward, Upload>;
+type Content = Either<ResponseBody<Forwarded>, Full<Bytes>>;
+
+pub struct Exchange {
+    busy: Option<Busy>,
+    /// `Err` holds the answer to a request that is not fit to forward.
+    gated: Option<Result<Gated, Failure>>,
+    protocol: Protocol,
+    http1: bool,
+    /// The method promises to change nothing, so a deadline may interrupt it.
+    safe: bool,
+    /// The upstream speaks HTTP/2, which tells it when to stop.
+    cancellable: bool,
+    upgrade: Option<OnUpgrade>,
+    deadline: Option<Pin<Box<Sleep>>>,
+}
+
+impl Exchange {
+    pub fn start(busy: Busy, request: Request<Incoming>) -> Self {
+        let mut request = Upload::wrap(request, &busy);
+        let received = headers::receive_request(&mut request);
+        let upgrade = request.extensions_mut().remove().filter(|_| request.headers().contains_key(UPGRADE));
+        let cancellable = busy.worker.upstream().prefers_http2(&request);
+        Self {
+            protocol: Protocol::of(request.headers()),
+            http1: request.version() < Version::HTTP_2,
+            safe: request.method().is_safe(),
+            cancellable,
+            upgrade,
+            deadline: None,
+            gated: Some(received.map(|()| busy.service.borrow_mut().call(request))),
+            busy: Some(busy),
+        }
+    }
+
+    fn poll_response(&mut self, cx: &mut Context<'_>) -> Poll<Result<Response<Content>, Failure>> {
+        if let Some(Err(failure)) = self.gated.take_if(|gated| gated.is_err()) {
+            return Poll::Ready(Err(failure));
+        }
+        let Some(Ok(gated)) = &mut self.gated else { panic!("an exchange was polled after it ended") };
+        if let Poll::Ready(Ok(response)) = Pin::new(&mut *gated).poll(cx) {
+            self.gated = None;
+            return Poll::Ready(Ok(response.map(Either::Left)));
+        }
+        // While the request waits, the gate watches its deadline.
+        let Some(deadline) = gated.deadline().filter(|_| self.safe && gated.is_started()) else {
+            return Poll::Pending;
+        };
+        ready!(self.deadline.get_or_insert_with(|| Box::pin(sleep_until(deadline.into()))).as_mut().poll(cx));
+        self.let_go();
+        Poll::Ready(Err(Failure::TimedOut))
+    }
+
+    /// Stops waiting for the answer. An HTTP/1 upstream works on regardless, so its slot stays counted.
+    fn let_go(&mut self) {
+        if let (Some(Ok(gated)), Some(busy)) = (self.gated.take(), &self.busy)
+            && gated.is_started()
+            && !gated.is_stream()
+            && !self.cancellable
+        {
+            busy.worker.spawn(async { drop(timeout(ORPHAN_TIME, gated).await) });
+        }
+    }
+
+    fn open_tunnel(
+        &mut self,
+        mut response: Response<Content>,
+        busy: &Busy,
+    ) -> Result<Response<Content>, Failure> {
+        let caller =
+            self.upgrade.take().ok_or_else(|| Failure::Broken("it switched protocols unasked".into()))?;
+        busy.tunnel.set(Some(Tunnel::new(caller, &mut response)));
+        Ok(response)
+    }
+}
+
+impl Future for Exchange {
+    type Output = Result<Response<Reply>, Infallible>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.get_mut();
+        let answer = ready!(this.poll_response(cx));
+        let busy = this.busy.take().expect("only this takes it");
+        let answer = match answer {
+            Ok(response) if response.status() == StatusCode::SWITCHING_PROTOCOLS => {
+                this.open_tunnel(response, &busy)
+            }
+            answer => answer,
+        };
+        let mut response =
+            answer.unwrap_or_else(|failure| failure.into_response(this.protocol).map(Either::Right));
+        if this.http1 && response.status() != StatusCode::SWITCHING_PROTOCOLS && busy.should_close() {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        Poll::Ready(Ok(response.map(|content| Reply { content, _busy: busy })))
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.let_go();
+    }
+}
+
+/// A response's body, which keeps its connection busy until it has been sent.
+pub struct Reply {
+    content: Content,
+    _busy: Busy,
+}
+
+impl Body for Reply {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        Pin::new(&mut self.content).poll_frame(cx)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.content.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.content.size_hint()
+    }
+}

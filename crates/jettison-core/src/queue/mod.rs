@@ -1,16 +1,22 @@
 //! Waiting work, in the one order that says what is served first and what is shed first.
 //!
 //! Shed first is work that has expired or been superseded; then the lowest level; within it the tenant
-//! that has used most; within that the lowest [`Standing`]; and then whatever could wait longest. Serving
-//! takes the same order from the other end. The owner sets the bound, by shedding.
+//! that has used most; within that the lowest [`Standing`]; and then whatever could wait longest, or a
+//! sample. Serving takes the same order from the other end. The owner sets the bound, by shedding.
 
+mod line;
+mod ranking;
+mod sample;
 mod shares;
+#[cfg(test)]
+mod tests;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{HashMap, hash_map};
 
 use foldhash::fast::FixedState;
-use shares::Shares;
-use slab::Slab;
+use line::{Line, Spot};
+pub(crate) use sample::Weighted;
+use shares::{Place, Shares};
 
 use crate::{Level, PerLevel, Time, Work};
 
@@ -23,19 +29,39 @@ pub(crate) struct Standing {
     pub(crate) cost_band: i8,
 }
 
-/// Standing, then the time by which it is due, then order of arrival.
-type Place = (Standing, Time, u64);
+/// What the queue needs to know about the work that waits in it.
+pub(crate) trait Ranked {
+    fn level(&self) -> Level;
+
+    fn tenant(&self) -> u64;
+
+    /// Newer work with the same key supersedes it.
+    fn key(&self) -> Option<Key>;
+
+    /// Worker time that counts against its tenant already while it waits, in choosing whom to shed.
+    fn claim(&self) -> u64 {
+        0
+    }
+
+    /// How many pieces of work it stands for.
+    fn weight(&self) -> f64 {
+        1.0
+    }
+}
+
+/// Tenant, route and the user's key.
+pub(crate) type Key = (u64, u64, u64);
 
 /// Names one waiting request. It means nothing once that request has left the queue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Eq)]
 pub struct Ticket {
-    entry: usize,
-    serial: u64,
+    level: Level,
+    place: Place,
 }
 
 #[derive(Debug)]
-pub(crate) struct Entry<T> {
-    pub(crate) work: Work,
+pub(crate) struct Entry<T, W = Work> {
+    pub(crate) work: W,
     pub(crate) standing: Standing,
     /// Orders it among equals.
     pub(crate) due: Time,
@@ -44,38 +70,48 @@ pub(crate) struct Entry<T> {
 }
 
 #[derive(Debug)]
-pub(crate) struct Queue<T> {
-    entries: Slab<(Entry<T>, u64)>,
-    levels: PerLevel<Shares>,
-    expiries: BTreeSet<(Time, usize)>,
-    /// The waiting entry for each (tenant, route, key).
-    keyed: HashMap<(u64, u64, u64), usize, FixedState>,
+struct Stored<T, W> {
+    entry: Entry<T, W>,
+    /// Where it is in `Queue::expiries`, if it expires.
+    expiry_hint: u32,
+}
+
+#[derive(Debug)]
+pub(crate) struct Queue<T, W = Work> {
+    levels: PerLevel<Shares<T, W>>,
+    len: usize,
+    expiries: Line<Ticket>,
+    /// The newest waiting entry for each key.
+    keyed: HashMap<Key, Ticket, FixedState>,
     serial: u64,
+    ignores_rank: bool,
 }
 
-fn key(work: &Work) -> Option<(u64, u64, u64)> {
-    work.supersedes.map(|key| (work.tenant, work.route, key))
-}
-
-impl<T> Queue<T> {
+impl<T, W: Ranked> Queue<T, W> {
     pub(crate) fn new(seed: u64) -> Self {
+        Self::numbered(seed, 0)
+    }
+
+    /// Tickets of queues with different numbers never match.
+    pub(crate) fn numbered(seed: u64, number: u16) -> Self {
         Self {
-            entries: Slab::new(),
             levels: PerLevel::from_fn(|_| Shares::new(seed)),
-            expiries: BTreeSet::new(),
+            len: 0,
+            expiries: Line::default(),
             keyed: HashMap::with_hasher(FixedState::with_seed(seed)),
-            serial: 0,
+            serial: u64::from(number) << 48,
+            ignores_rank: false,
         }
     }
 
-    /// A queue whose tickets match nothing in a queue with another number.
-    pub(crate) fn numbered(seed: u64, number: u16) -> Self {
-        Self { serial: u64::from(number) << 48, ..Self::new(seed) }
+    /// A queue that treats all work as one tenant's, at one level.
+    pub(crate) fn of_equals(seed: u64) -> Self {
+        Self { ignores_rank: true, ..Self::new(seed) }
     }
 
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.entries.len()
+        self.len
     }
 
     #[inline]
@@ -83,70 +119,141 @@ impl<T> Queue<T> {
         self.levels[level].len
     }
 
-    pub(crate) fn push(&mut self, entry: Entry<T>) -> Ticket {
+    #[inline]
+    pub(crate) fn push(&mut self, entry: Entry<T, W>) -> Ticket {
         self.serial += 1;
-        let ticket = Ticket { entry: self.entries.vacant_key(), serial: self.serial };
-        let work = &entry.work;
-        self.levels[work.level].insert(work.tenant, (entry.standing, entry.due, ticket.serial), ticket.entry);
-        if entry.expires != Time::NEVER {
-            self.expiries.insert((entry.expires, ticket.entry));
+        self.len += 1;
+        let (level, tenant) = self.home(&entry.work);
+        let (standing, order, expires, key) =
+            (entry.standing, (entry.due, self.serial), entry.expires, entry.work.key());
+        let place = self.levels[level].insert(tenant, standing, order, Stored { entry, expiry_hint: 0 });
+        let ticket = Ticket { level, place };
+        self.watch_expiry(ticket, expires);
+        if let Some(key) = key {
+            self.keyed.insert(key, ticket);
         }
-        self.keyed.extend(key(work).map(|key| (key, ticket.entry)));
-        self.entries.insert((entry, ticket.serial));
         ticket
     }
 
-    pub(crate) fn remove(&mut self, ticket: Ticket) -> Option<Entry<T>> {
-        self.get(ticket)?;
-        let (entry, serial) = self.entries.remove(ticket.entry);
-        self.levels[entry.work.level].remove(entry.work.tenant, &(entry.standing, entry.due, serial));
-        self.expiries.remove(&(entry.expires, ticket.entry));
-        if let Some(key) = key(&entry.work) {
-            self.keyed.remove(&key);
+    #[inline]
+    pub(crate) fn remove(&mut self, ticket: Ticket) -> Option<Entry<T, W>> {
+        self.take(ticket, false)
+    }
+
+    /// Removes work that starts now, and charges its tenant with its claim.
+    #[inline]
+    pub(crate) fn serve(&mut self, ticket: Ticket) -> Option<Entry<T, W>> {
+        self.take(ticket, true)
+    }
+
+    /// Puts `entry` in the stead of the waiting work that it supersedes, which is returned. Among equals it
+    /// inherits the place, or a key that changes often would never reach the front.
+    pub(crate) fn replace(&mut self, ticket: Ticket, mut entry: Entry<T, W>) -> Option<Entry<T, W>> {
+        if (self.home(&entry.work).0, entry.standing) != (ticket.level, ticket.place.standing) {
+            let old = self.remove(ticket);
+            self.push(entry);
+            return old;
         }
-        Some(entry)
+        let expires = entry.expires;
+        entry.due = ticket.place.spot.order.0;
+        self.keyed.extend(entry.work.key().map(|key| (key, ticket)));
+        let old = self.levels[ticket.level].replace(ticket.place, Stored { entry, expiry_hint: 0 });
+        self.forget_expiry(ticket, old.entry.expires, old.expiry_hint);
+        self.watch_expiry(ticket, expires);
+        Some(old.entry)
     }
 
-    pub(crate) fn get(&self, ticket: Ticket) -> Option<&Entry<T>> {
-        self.entries.get(ticket.entry).filter(|(_, serial)| *serial == ticket.serial).map(|(entry, _)| entry)
+    #[inline]
+    pub(crate) fn get(&self, ticket: Ticket) -> Option<&Entry<T, W>> {
+        self.levels[ticket.level].get(ticket.place).map(|stored| &stored.entry)
     }
 
-    fn ticket(&self, entry: usize) -> Ticket {
-        Ticket { entry, serial: self.entries[entry].1 }
+    /// The newest waiting work that has the same key as `work`.
+    #[inline]
+    pub(crate) fn superseded_by(&self, work: &W) -> Option<Ticket> {
+        self.keyed.get(&work.key()?).copied()
     }
 
-    /// The waiting work that `work` replaces. Remove it before pushing `work`.
-    pub(crate) fn superseded_by(&self, work: &Work) -> Option<Ticket> {
-        self.keyed.get(&key(work)?).map(|&entry| self.ticket(entry))
-    }
-
+    #[inline]
     pub(crate) fn next_expiry(&self) -> Option<(Time, Ticket)> {
-        self.expiries.first().map(|&(at, entry)| (at, self.ticket(entry)))
+        let first = self.expiries.first()?;
+        Some((first.order.0, *self.expiries.get(first)?))
     }
 
     pub(crate) fn postpone(&mut self, ticket: Ticket, expires: Time) {
-        let (entry, _) = &mut self.entries[ticket.entry];
-        self.expiries.remove(&(entry.expires, ticket.entry));
-        entry.expires = expires;
-        self.expiries.insert((expires, ticket.entry));
+        let Some(stored) = self.stored_mut(ticket) else { return };
+        let (before, hint) = (std::mem::replace(&mut stored.entry.expires, expires), stored.expiry_hint);
+        self.forget_expiry(ticket, before, hint);
+        self.watch_expiry(ticket, expires);
     }
 
+    #[inline]
     pub(crate) fn highest_level(&self) -> Option<Level> {
         Level::ALL.into_iter().find(|&level| self.len_of(level) > 0)
     }
 
+    #[inline]
     pub(crate) fn lowest_level(&self) -> Option<Level> {
         Level::ALL.into_iter().rfind(|&level| self.len_of(level) > 0)
     }
 
+    #[inline]
     pub(crate) fn best_of(&self, level: Level) -> Option<Ticket> {
-        self.levels[level].best().map(|entry| self.ticket(entry))
+        self.levels[level].best().map(|place| Ticket { level, place })
     }
 
+    /// Like [`best_of`](Self::best_of), but a tenant's work keeps its order whatever its standing.
+    #[inline]
+    pub(crate) fn earliest_of(&self, level: Level) -> Option<Ticket> {
+        self.levels[level].earliest().map(|place| Ticket { level, place })
+    }
+
+    #[inline]
     pub(crate) fn worst_of(&self, level: Level) -> Option<Ticket> {
-        self.levels[level].worst().map(|entry| self.ticket(entry))
+        self.levels[level].worst().map(|place| Ticket { level, place })
     }
 
+    #[inline]
+    fn home(&self, work: &W) -> (Level, u64) {
+        if self.ignores_rank { (Level::CriticalPlus, 0) } else { (work.level(), work.tenant()) }
+    }
+
+    #[inline]
+    fn take(&mut self, ticket: Ticket, starts: bool) -> Option<Entry<T, W>> {
+        let Stored { entry, expiry_hint } = self.levels[ticket.level].remove(ticket.place, starts)?;
+        self.len -= 1;
+        self.forget_expiry(ticket, entry.expires, expiry_hint);
+        if let Some(key) = entry.work.key()
+            && let hash_map::Entry::Occupied(newest) = self.keyed.entry(key)
+            && *newest.get() == ticket
+        {
+            newest.remove();
+        }
+        Some(entry)
+    }
+
+    #[inline]
+    fn stored_mut(&mut self, ticket: Ticket) -> Option<&mut Stored<T, W>> {
+        self.levels[ticket.level].lane_mut(ticket.place)?.line.get_mut(ticket.place.spot)
+    }
+
+    #[inline]
+    fn watch_expiry(&mut self, ticket: Ticket, expires: Time) {
+        if expires != Time::NEVER {
+            let hint = self.expiries.insert((expires, ticket.serial()), ticket);
+            self.stored_mut(ticket).expect("it is waiting").expiry_hint = hint;
+        }
+    }
+
+    #[inline]
+    fn forget_expiry(&mut self, ticket: Ticket, expires: Time, hint: u32) {
+        if expires != Time::NEVER {
+            self.expiries.remove(Spot { order: (expires, ticket.serial()), hint });
+        }
+    }
+}
+
+impl<T> Queue<T> {
     /// Whether a newcomer is clearly worth more than the work that `ticket` names.
     pub(crate) fn outranks(&self, work: &Work, standing: Standing, ticket: Ticket) -> bool {
         let Some(other) = self.get(ticket) else { return false };
@@ -177,18 +284,31 @@ impl<T> Queue<T> {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+impl Ticket {
+    #[inline]
+    fn serial(self) -> u64 {
+        self.place.spot.order.1
+    }
+}
 
-    #[test]
-    fn a_new_tenant_on_every_request_neither_grows_the_table_nor_clears_a_heavy_account() {
-        let mut queue = Queue::<()>::new(1);
-        let heavy = Work::default();
-        (0..100).for_each(|_| queue.charge(&heavy, 1_000, 10_000));
-        (1..200_000).for_each(|tenant| queue.charge(&Work { tenant, ..heavy }, 10, 10_000));
-        assert!(queue.levels[heavy.level].accounts() <= 16_384);
-        assert!(!queue.is_light(&heavy));
-        assert!(queue.is_light(&Work { tenant: u64::MAX, ..heavy }));
+impl PartialEq for Ticket {
+    /// The rest of a ticket only says where to look.
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.serial() == other.serial()
+    }
+}
+
+impl Ranked for Work {
+    fn level(&self) -> Level {
+        self.level
+    }
+
+    fn tenant(&self) -> u64 {
+        self.tenant
+    }
+
+    fn key(&self) -> Option<Key> {
+        self.supersedes.map(|key| (self.tenant, self.route, key))
     }
 }

@@ -4,6 +4,7 @@
 
 mod allowance;
 mod average;
+pub mod buffer;
 mod gate;
 mod hash;
 mod level;

@@ -1,0 +1,85 @@
+//! What a buffer knows about an item.
+
+use std::num::{NonZeroU32, NonZeroU64};
+
+use crate::queue::{Key, Ranked, Weighted};
+use crate::{Level, Time};
+
+/// What decides an item's fate. It is copied with every item, so it is kept small.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Label {
+    /// How much its loss matters.
+    pub level: Level,
+    /// Whose item it is.
+    pub tenant: u64,
+    /// When it stops being worth delivering, or [`Time::NEVER`].
+    pub deadline: Time,
+    /// It supersedes waiting items of the same tenant that have the same key.
+    pub key: Option<NonZeroU64>,
+    /// How many items it stands for.
+    pub weight: f64,
+    /// Microseconds of a consumer's time that it is expected to take. `None` counts as a millisecond.
+    pub cost_micros: Option<NonZeroU32>,
+    /// How much of the bound it takes: 1, or its bytes. `u32::MAX` is too large for any buffer.
+    pub size: u32,
+}
+
+impl Default for Label {
+    #[inline]
+    fn default() -> Self {
+        let level = Level::default();
+        Self { level, tenant: 0, deadline: Time::NEVER, key: None, weight: 1.0, cost_micros: None, size: 1 }
+    }
+}
+
+impl Label {
+    /// Reads the clock only if there is a deadline.
+    #[inline]
+    pub(super) fn has_expired(&self, now: impl FnOnce() -> Time) -> bool {
+        self.deadline != Time::NEVER && self.deadline <= now()
+    }
+}
+
+/// A value with its label.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Labelled<T> {
+    /// What the buffer looks at.
+    pub label: Label,
+    /// What it carries.
+    pub value: T,
+}
+
+impl<T> Ranked for Labelled<T> {
+    #[inline]
+    fn level(&self) -> Level {
+        self.label.level
+    }
+
+    #[inline]
+    fn tenant(&self) -> u64 {
+        self.label.tenant
+    }
+
+    #[inline]
+    fn key(&self) -> Option<Key> {
+        self.label.key.map(|key| (self.label.tenant, 0, key.get()))
+    }
+
+    /// A consumer may stall before it has served anyone, so a backlog alone must mark a tenant as noisy.
+    #[inline]
+    fn claim(&self) -> u64 {
+        self.label.cost_micros.map_or(1_000, |micros| micros.get().into())
+    }
+
+    #[inline]
+    fn weight(&self) -> f64 {
+        self.label.weight
+    }
+}
+
+impl<T> Weighted for Labelled<T> {
+    #[inline]
+    fn set_weight(&mut self, weight: f64) {
+        self.label.weight = weight;
+    }
+}

@@ -1,0 +1,183 @@
+//! A bounded buffer for work that is not a request: what it takes, what it gives up, and what it reports.
+//!
+//! Most calls need no time, and reading a clock costs as much as the call. So the time is passed in as a
+//! function, which is called only when it matters.
+
+mod flow;
+mod intake;
+mod label;
+mod settings;
+mod snapshot;
+mod store;
+#[cfg(test)]
+mod tests;
+
+use self::flow::Flow;
+pub use self::intake::Rejection;
+pub use self::label::{Label, Labelled};
+pub use self::settings::{Bound, InvalidBound, Settings, WhenFull};
+pub use self::snapshot::{BufferSnapshot, Counts, DropReason, Drops, Load};
+use self::store::Store;
+use crate::{Level, PerLevel, Time};
+
+/// Receives each item that a call drops, once it has been counted.
+pub type Dropped<'a, T> = &'a mut dyn FnMut(Labelled<T>, DropReason);
+
+/// Items on their way from producers to consumers. Not thread-safe: put it behind one short lock.
+#[derive(Debug)]
+pub struct Buffer<T> {
+    store: Store<T>,
+    capacity: u64,
+    when_full: WhenFull,
+    keep_latest: bool,
+    credits: Option<u64>,
+    closed: bool,
+    flow: Flow,
+    levels: PerLevel<Counts>,
+}
+
+impl<T> Buffer<T> {
+    /// An empty buffer. It allocates as it fills.
+    pub fn new(now: Time, settings: &Settings, seed: u64) -> Result<Self, InvalidBound> {
+        Ok(Self {
+            capacity: settings.bound.capacity()?,
+            store: Store::new(settings, seed),
+            when_full: settings.when_full,
+            keep_latest: settings.keep_latest,
+            credits: settings.credits,
+            closed: false,
+            flow: Flow::new(now, settings.bound.burst()),
+            levels: PerLevel::default(),
+        })
+    }
+
+    /// Delivers the next item.
+    #[inline]
+    pub fn pop(&mut self, clock: impl Fn() -> Time, dropped: Dropped<'_, T>) -> Option<Labelled<T>> {
+        let item = self.take(clock, dropped)?;
+        self.levels[item.label.level].delivered += 1;
+        Some(item)
+    }
+
+    /// Lends the next item to a consumer, who must [`finish`](Self::finish) or [`abandon`](Self::abandon) it.
+    pub fn claim(&mut self, clock: impl Fn() -> Time, dropped: Dropped<'_, T>) -> Option<Labelled<T>> {
+        let item = self.take(clock, dropped)?;
+        self.levels[item.label.level].claimed += 1;
+        Some(item)
+    }
+
+    /// Counts a claimed item as delivered, and grants its credit again.
+    pub fn finish(&mut self, level: Level) {
+        self.levels[level].claimed -= 1;
+        self.levels[level].delivered += 1;
+        self.grant(1);
+    }
+
+    /// Drops a claimed item, and grants its credit again.
+    pub fn abandon(&mut self, item: Labelled<T>, dropped: Dropped<'_, T>) {
+        self.levels[item.label.level].claimed -= 1;
+        self.lose(item, DropReason::Abandoned, dropped);
+    }
+
+    /// Lets producers send this many more items. It has no effect on a buffer without credits.
+    #[inline]
+    pub fn grant(&mut self, more: u64) {
+        self.credits = self.credits.map(|credits| credits.saturating_add(more));
+    }
+
+    /// Takes no more items. Those that wait can still be delivered.
+    pub fn close(&mut self) {
+        self.closed = true;
+    }
+
+    /// Closes the buffer and drops what waits, because no consumer is left.
+    pub fn shut_down(&mut self, dropped: Dropped<'_, T>) {
+        self.close();
+        while let Some((item, _)) = self.store.pop() {
+            self.discard(item, DropReason::Closed, dropped);
+        }
+    }
+
+    /// Whether it takes no more items.
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    /// Whether nothing waits.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.flow.totals.used == 0
+    }
+
+    /// Its fill, rates and counts.
+    pub fn snapshot(&mut self, now: Time) -> BufferSnapshot {
+        let reading = self.flow.read(now, self.capacity);
+        BufferSnapshot {
+            capacity: self.capacity,
+            used: self.flow.totals.used,
+            credits: self.credits,
+            arrival_rate: reading.arrival_rate,
+            service_rate: reading.service_rate,
+            time_until_full: reading.time_until_full,
+            load: reading.load,
+            levels: self.levels,
+        }
+    }
+
+    #[inline]
+    fn take(&mut self, clock: impl Fn() -> Time, dropped: Dropped<'_, T>) -> Option<Labelled<T>> {
+        while !self.is_empty() {
+            self.flow.step(&clock);
+            let (item, overtaken) = self.store.pop()?;
+            if overtaken {
+                self.discard(item, DropReason::Superseded, dropped);
+            } else if item.label.has_expired(&clock) {
+                self.discard(item, DropReason::Expired, dropped);
+            } else {
+                self.count_out(&item.label);
+                self.flow.totals.taken += 1;
+                return Some(item);
+            }
+        }
+        None
+    }
+
+    #[inline]
+    fn fits(&self, size: u32) -> bool {
+        self.flow.totals.used + u64::from(size) <= self.capacity
+    }
+
+    #[inline]
+    fn count_sent(&mut self, level: Level) -> &mut Counts {
+        self.flow.totals.arrived += 1;
+        self.levels[level].sent += 1;
+        &mut self.levels[level]
+    }
+
+    #[inline]
+    fn count_in(&mut self, label: &Label) {
+        self.count_sent(label.level).waiting += 1;
+        self.flow.totals.used += u64::from(label.size);
+    }
+
+    #[inline]
+    fn count_out(&mut self, label: &Label) {
+        self.levels[label.level].waiting -= 1;
+        self.flow.release(label.size);
+    }
+
+    #[inline]
+    fn discard(&mut self, item: Labelled<T>, reason: DropReason, dropped: Dropped<'_, T>) {
+        self.count_out(&item.label);
+        self.lose(item, reason, dropped);
+    }
+
+    /// No consumer will finish it, so its credit comes back by itself.
+    #[inline]
+    fn lose(&mut self, item: Labelled<T>, reason: DropReason, dropped: Dropped<'_, T>) {
+        self.levels[item.label.level].dropped[reason] += 1;
+        self.grant(1);
+        dropped(item, reason);
+    }
+}

@@ -1,0 +1,150 @@
+//! Where items wait: a plain ring if the policy needs no more, and otherwise the queue that the gate uses.
+
+use std::collections::VecDeque;
+
+use fastrand::Rng;
+
+use super::{DropReason, Label, Labelled, Settings, WhenFull};
+use crate::Time;
+use crate::queue::{Entry, Queue, Ranked, Standing, Ticket};
+
+#[derive(Debug)]
+pub(super) enum Store<T> {
+    Ring(VecDeque<Labelled<T>>),
+    Ordered(Box<Ordered<T>>),
+}
+
+#[derive(Debug)]
+pub(super) struct Ordered<T> {
+    queue: Queue<(), Labelled<T>>,
+    by_value: bool,
+    /// Items that have a successor, the most recently superseded last. Some may have left since.
+    stale: Vec<Ticket>,
+    random: Rng,
+}
+
+impl<T> Store<T> {
+    pub(super) fn new(settings: &Settings, seed: u64) -> Self {
+        let by_value = settings.when_full == WhenFull::Shed;
+        if !(by_value || settings.when_full == WhenFull::Sample || settings.keep_latest) {
+            return Self::Ring(VecDeque::new());
+        }
+        let queue = if by_value { Queue::new(seed) } else { Queue::of_equals(seed) };
+        Self::Ordered(Box::new(Ordered { queue, by_value, stale: Vec::new(), random: Rng::with_seed(seed) }))
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, item: Labelled<T>) {
+        match self {
+            Self::Ring(ring) => ring.push_back(item),
+            Self::Ordered(ordered) => ordered.push(item),
+        }
+    }
+
+    /// The next item to deliver, and whether a newer one with its key has already gone before it.
+    #[inline]
+    pub(super) fn pop(&mut self) -> Option<(Labelled<T>, bool)> {
+        match self {
+            Self::Ring(ring) => ring.pop_front().map(|item| (item, false)),
+            Self::Ordered(ordered) => ordered.pop(),
+        }
+    }
+
+    /// An expired item. A ring looks at its oldest only.
+    #[inline]
+    pub(super) fn pop_expired(&mut self, now: impl FnOnce() -> Time) -> Option<Labelled<T>> {
+        match self {
+            Self::Ring(ring) => ring.pop_front_if(|item| item.label.has_expired(now)),
+            Self::Ordered(ordered) => {
+                let (_, ticket) = ordered.queue.next_expiry().filter(|&(at, _)| at <= now())?;
+                ordered.queue.remove(ticket).map(|entry| entry.work)
+            }
+        }
+    }
+
+    /// The newest waiting item with the same key, and its size.
+    #[inline]
+    pub(super) fn predecessor(&self, item: &Labelled<T>) -> Option<(Ticket, u32)> {
+        let Self::Ordered(ordered) = self else { return None };
+        let ticket = ordered.queue.superseded_by(item)?;
+        Some((ticket, ordered.queue.get(ticket)?.work.label.size))
+    }
+
+    /// Puts `item` in the stead of its predecessor, which is returned.
+    pub(super) fn replace(&mut self, predecessor: Ticket, item: Labelled<T>) -> Option<Labelled<T>> {
+        let Self::Ordered(ordered) = self else { return None };
+        let entry = ordered.entry(item);
+        ordered.queue.replace(predecessor, entry).map(|entry| entry.work)
+    }
+
+    /// Whether everything that waits is worth more than an item with this label, by level alone.
+    #[inline]
+    pub(super) fn outranks(&self, label: &Label) -> bool {
+        let Self::Ordered(ordered) = self else { return false };
+        ordered.by_value
+            && ordered.stale.is_empty()
+            && ordered.queue.lowest_level().is_some_and(|lowest| lowest > label.level)
+    }
+
+    /// Takes out the least valuable item that has not expired.
+    #[inline]
+    pub(super) fn shed(&mut self) -> Option<(Labelled<T>, DropReason)> {
+        let Self::Ordered(ordered) = self else { return None };
+        ordered.shed()
+    }
+}
+
+impl<T> Ordered<T> {
+    /// Equals are all due at once, which leaves them in their order of arrival.
+    #[inline]
+    fn entry(&self, work: Labelled<T>) -> Entry<(), Labelled<T>> {
+        let cost_band = if self.by_value { (work.claim().ilog2() / 2) as i8 } else { 0 };
+        let standing = Standing { cost_band, ..Standing::default() };
+        Entry { standing, due: Time::ZERO, expires: work.label.deadline, work, item: () }
+    }
+
+    fn push(&mut self, item: Labelled<T>) {
+        if self.by_value
+            && let Some(predecessor) = self.queue.superseded_by(&item)
+        {
+            if self.stale.len() > 2 * self.queue.len() + 16 {
+                self.stale.retain(|&ticket| self.queue.get(ticket).is_some());
+            }
+            self.stale.push(predecessor);
+        }
+        self.queue.push(self.entry(item));
+    }
+
+    fn pop(&mut self) -> Option<(Labelled<T>, bool)> {
+        let ticket = self.queue.earliest_of(self.queue.highest_level()?)?;
+        let overtaken = !self.stale.is_empty()
+            && self.queue.get(ticket).is_some_and(|entry| {
+                entry.work.label.key.is_some() && self.queue.superseded_by(&entry.work).is_none()
+            });
+        Some((self.queue.serve(ticket)?.work, overtaken))
+    }
+
+    fn shed(&mut self) -> Option<(Labelled<T>, DropReason)> {
+        while let Some(ticket) = self.stale.pop() {
+            if let Some(item) = self.remove_stale(ticket) {
+                return Some((item, DropReason::Superseded));
+            }
+        }
+        let worst = self.queue.worst_of(self.queue.lowest_level()?)?;
+        match self.queue.sample_out(worst, &mut self.random) {
+            Some(entry) => Some((entry.work, DropReason::Sampled)),
+            None => Some((self.queue.remove(worst)?.work, DropReason::Overload)),
+        }
+    }
+
+    /// Its successor moves up to its place.
+    #[inline(never)]
+    fn remove_stale(&mut self, ticket: Ticket) -> Option<Labelled<T>> {
+        let successor = self.queue.superseded_by(&self.queue.get(ticket)?.work);
+        let old = match successor.and_then(|successor| self.queue.remove(successor)) {
+            Some(successor) => self.queue.replace(ticket, successor),
+            None => self.queue.remove(ticket),
+        };
+        old.map(|entry| entry.work)
+    }
+}

@@ -39,7 +39,13 @@ impl Context {
 
     /// The context of the running handler or [`scope`](Self::scope). A spawned task starts with none.
     pub fn current() -> Option<Self> {
-        CURRENT.try_with(|current| current.borrow().clone()).ok().flatten()
+        Self::read(Self::clone)
+    }
+
+    /// Looks at the current context without cloning it.
+    #[inline]
+    pub(crate) fn read<T>(look: impl FnOnce(&Self) -> T) -> Option<T> {
+        CURRENT.try_with(|current| current.borrow().as_ref().map(look)).ok().flatten()
     }
 
     /// Makes this the current context while `work` runs.
@@ -197,6 +203,24 @@ impl Id {
 impl From<HeaderValue> for Id {
     fn from(text: HeaderValue) -> Self {
         Self(Form::Text(text))
+    }
+}
+
+impl From<&str> for Id {
+    /// Characters that a header cannot hold are percent-encoded.
+    fn from(text: &str) -> Self {
+        let encoded = |_| {
+            let text = percent_encoding::utf8_percent_encode(text, percent_encoding::CONTROLS).to_string();
+            HeaderValue::try_from(text).expect("it is printable ASCII")
+        };
+        HeaderValue::from_str(text).unwrap_or_else(encoded).into()
+    }
+}
+
+impl From<u64> for Id {
+    /// The same name as the number written in decimal.
+    fn from(number: u64) -> Self {
+        HeaderValue::from(number).into()
     }
 }
 

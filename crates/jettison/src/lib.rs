@@ -5,6 +5,7 @@
 //! work that is not HTTP, and [`Admin`] shows what is happening.
 
 mod admin;
+pub mod buffer;
 mod clock;
 mod context;
 mod gate;

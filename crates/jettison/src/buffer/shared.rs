@@ -1,0 +1,127 @@
+//! The one lock. Every change under it ends by waking whoever can now go on, so a waiter that is woken and
+//! then leaves passes its wake-up on without knowing it. Users' code runs only after the lock is released.
+
+use std::ops::DerefMut;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::task::{self, Poll, Waker, ready};
+
+use jettison_core::buffer::{Buffer, Dropped, Labelled};
+#[cfg(jettison_loom)]
+use loom::sync::Mutex;
+#[cfg(not(jettison_loom))]
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+use tokio::task::coop;
+
+use super::item::Named;
+use super::waiters::{Waiters, Wakers};
+use super::{BufferSnapshot, DropReason, Item};
+use crate::clock;
+
+type Losses<T> = SmallVec<[(Labelled<Named<T>>, DropReason); 1]>;
+type SizeBy<T> = Box<dyn Fn(&T) -> usize + Send + Sync>;
+type OnDrop<T> = Box<dyn Fn(Item<T>, DropReason) + Send + Sync>;
+
+pub(super) struct Hooks<T> {
+    pub(super) size_by: Option<SizeBy<T>>,
+    pub(super) on_drop: Option<OnDrop<T>>,
+}
+
+pub(super) struct Shared<T> {
+    state: Mutex<State<T>>,
+    hooks: Hooks<T>,
+}
+
+pub(super) struct State<T> {
+    pub(super) core: Buffer<Named<T>>,
+    pub(super) blocked: Waiters,
+    pub(super) idle: Waiters,
+    pub(super) senders: usize,
+    pub(super) receivers: usize,
+}
+
+impl<T> Shared<T> {
+    pub(super) fn new(core: Buffer<Named<T>>, hooks: Hooks<T>) -> Self {
+        let state =
+            State { core, blocked: Waiters::default(), idle: Waiters::default(), senders: 0, receivers: 0 };
+        Self { state: Mutex::new(state), hooks }
+    }
+
+    /// Works out how much of the bound the item takes.
+    #[inline]
+    pub(super) fn measure(&self, mut item: Item<T>) -> Item<T> {
+        let bytes = |size_by: &SizeBy<T>| u32::try_from(size_by(&item)).unwrap_or(u32::MAX).max(1);
+        item.0.label.size = self.hooks.size_by.as_ref().map_or(1, bytes);
+        item
+    }
+
+    /// Changes the state, wakes those who can go on, and reports what was dropped.
+    #[inline]
+    pub(super) fn update<R>(&self, change: impl FnOnce(&mut State<T>, Dropped<'_, Named<T>>) -> R) -> R {
+        let mut losses = Losses::new();
+        #[cfg(jettison_loom)]
+        let mut state = self.state.lock().unwrap();
+        #[cfg(not(jettison_loom))]
+        let mut state = self.state.lock();
+        let result = change(&mut state, &mut |item, reason| losses.push((item, reason)));
+        if state.blocked.is_empty() && state.idle.is_empty() {
+            drop(state);
+        } else {
+            wake(state);
+        }
+        if !losses.is_empty() {
+            self.report(&mut losses);
+        }
+        result
+    }
+
+    /// An update from a task. A loop that is never made to wait still yields to the runtime now and then,
+    /// or a producer with a dropping policy would starve its own consumer.
+    #[inline]
+    pub(super) fn poll<R>(
+        &self,
+        cx: &mut task::Context<'_>,
+        change: impl FnOnce(&mut State<T>, Dropped<'_, Named<T>>, &Waker) -> Poll<R>,
+    ) -> Poll<R> {
+        let budget = ready!(coop::poll_proceed(cx));
+        let result = self.update(|state, dropped| change(state, dropped, cx.waker()));
+        if result.is_ready() {
+            budget.made_progress();
+        }
+        result
+    }
+
+    pub(super) fn close(&self) {
+        self.update(|state, _| state.core.close());
+    }
+
+    pub(super) fn snapshot(&self) -> BufferSnapshot {
+        self.update(|state, _| state.core.snapshot(clock::now()))
+    }
+
+    #[inline(never)]
+    fn report(&self, losses: &mut Losses<T>) {
+        let Some(on_drop) = &self.hooks.on_drop else { return };
+        for (item, reason) in losses.drain(..) {
+            // Unwinding from here would lose the other items, or abort if a consumer is already panicking.
+            if catch_unwind(AssertUnwindSafe(|| on_drop(Item(item), reason))).is_err() {
+                tracing::error!(%reason, "a buffer's on_drop panicked");
+            }
+        }
+    }
+}
+
+#[inline(never)]
+fn wake<T>(mut guard: impl DerefMut<Target = State<T>>) {
+    let mut wakers = Wakers::new();
+    let State { core, blocked, idle, .. } = &mut *guard;
+    if core.is_closed() {
+        blocked.wake_all(&mut wakers);
+        idle.wake_all(&mut wakers);
+    } else {
+        blocked.wake_next(|size| core.room_for(size) > 0, &mut wakers);
+        idle.wake_next(|_| !core.is_empty(), &mut wakers);
+    }
+    drop(guard);
+    wakers.into_iter().for_each(Waker::wake);
+}

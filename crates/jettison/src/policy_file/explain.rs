@@ -17,6 +17,9 @@ pub(super) fn complaint(message: &str, at: &[Step], value: Option<&Node<'_>>) ->
     let mistake = |message: &str| Mistake::new(at.to_vec(), message);
     let expected = message.rsplit_once(", expected ").map_or("", |(_, expected)| expected);
     let quoted = || expected.split('`').skip(1).step_by(2).map(String::from).collect();
+    if value.is_some_and(|value| value.get_ref().is_datetime()) {
+        return Complaint::Other(mistake("no setting takes a date or a time of day"));
+    }
     if message.starts_with("unknown field") {
         return Complaint::UnknownKey { known: quoted() };
     }

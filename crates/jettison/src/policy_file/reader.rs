@@ -86,7 +86,9 @@ impl<'i> Reader<'i> {
                 Segment::Seq { index } => Some(Step::from(*index)),
                 _ => None,
             });
-            let at: Vec<Step> = steps.collect();
+            let mut at: Vec<Step> = steps.collect();
+            // Serde sees a date as a table, with a key that is not in the file.
+            at.truncate(document::along(&self.root, &at).count());
             match explain::complaint(error.inner().message(), &at, document::get(&self.root, &at)) {
                 Complaint::UnknownKey { known } => self.unknown_key(&at, &known)?,
                 Complaint::Other(mistake) => {

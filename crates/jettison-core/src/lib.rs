@@ -5,6 +5,7 @@
 mod allowance;
 mod average;
 pub mod buffer;
+pub mod client;
 mod gate;
 mod hash;
 mod level;

@@ -20,8 +20,12 @@ pub fn parse_address(text: &str) -> Result<SocketAddr, InvalidValue> {
     }
 }
 
+pub(super) fn required<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
+    from_text(deserializer, parse_address)
+}
+
 pub(super) fn optional<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<SocketAddr>, D::Error> {
-    from_text(deserializer, parse_address).map(Some)
+    required(deserializer).map(Some)
 }
 
 /// An IP address and a port, or a port on loopback.

@@ -13,6 +13,7 @@
 //! ```
 
 mod address;
+mod dependency;
 mod levels;
 mod limit;
 mod pattern;
@@ -30,6 +31,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use self::address::{Network, Upstream, parse_address};
+pub use self::dependency::{CallPolicy, Dependency};
 pub use self::levels::{LevelName, LevelPolicy};
 pub use self::limit::LimitPolicy;
 pub use self::pattern::Segment;

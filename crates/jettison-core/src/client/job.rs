@@ -1,0 +1,152 @@
+//! A batch job: many calls that are each cheap to refuse, and one deadline for them all.
+//!
+//! The job follows a schedule that has nothing done after a fifth of its time and everything done after
+//! four fifths. It rises a level when it is behind that schedule, is being refused, and would not catch up
+//! at its present pace. Well ahead of the schedule, it steps down again.
+
+use std::time::Duration;
+
+use crate::{Level, Reason, Refusal, Time};
+
+/// The shares of the job's time at which its schedule starts and ends.
+const SCHEDULE: [f64; 2] = [0.2, 0.8];
+/// The lead, as a share of all calls, at which a job that rose steps down.
+const COMFORTABLE_LEAD: f64 = 0.1;
+/// How often in its time a job reconsiders its level.
+const REVIEWS: f64 = 25.0;
+/// This many refusals in a row, over this share of the job's time, raise it even while it is on schedule.
+const HOPELESS: (u32, f64) = (10, 0.1);
+/// Seconds between calls after the first refusal, and at most.
+const GAPS: [f64; 2] = [0.001, 1.0];
+/// These settle where about one call in fourteen is refused, which is too few to start the throttle.
+const SLOW_DOWN: f64 = 1.5;
+const SPEED_UP: f64 = 0.97;
+
+/// One of a job's calls. Give it back to [`Job::end`].
+#[derive(Debug)]
+#[must_use]
+pub struct JobCall {
+    /// The level to send it at.
+    pub level: Level,
+    started: Time,
+}
+
+/// Decides when a job's calls go, and at which level.
+#[derive(Debug)]
+pub struct Job {
+    started: Time,
+    deadline: Time,
+    calls: u64,
+    done: u64,
+    level: Level,
+    ceiling: Level,
+    /// Seconds between calls.
+    gap: f64,
+    next_call: Time,
+    /// Calls sent before this say nothing about the present pace.
+    pace_changed: Time,
+    last_success: Time,
+    refused_in_a_row: u32,
+    period: Period,
+}
+
+/// What has happened since the last review.
+#[derive(Debug)]
+struct Period {
+    started: Time,
+    done: u64,
+    was_refused: bool,
+}
+
+impl Job {
+    /// A job that has `calls` calls to make by `deadline`, at levels up to `ceiling`.
+    pub fn new(now: Time, deadline: Time, calls: u64, ceiling: Level) -> Self {
+        Self {
+            started: now,
+            deadline,
+            calls: calls.max(1),
+            done: 0,
+            level: Level::SheddablePlus.min(ceiling),
+            ceiling,
+            gap: 0.0,
+            next_call: now,
+            pace_changed: now,
+            last_success: now,
+            refused_in_a_row: 0,
+            period: Period { started: now, done: 0, was_refused: false },
+        }
+    }
+
+    /// The level at which calls now go.
+    pub fn level(&self) -> Level {
+        self.level
+    }
+
+    /// Starts a call. A refusal with `retry_after` says when to ask again; one without means that the
+    /// job's deadline has passed.
+    pub fn begin(&mut self, now: Time) -> Result<JobCall, Refusal> {
+        if now >= self.deadline {
+            return Err(Refusal::new(Reason::Deadline, self.level));
+        }
+        self.review(now);
+        if now < self.next_call {
+            let pause = self.next_call.min(self.deadline) - now;
+            return Err(Refusal::new(Reason::Throttled, self.level).retry_after(pause));
+        }
+        // Timers are coarser than the gaps of a fast job, so a late call does not delay the next.
+        self.next_call = self.next_call.max(now.plus_seconds(-2.0 * GAPS[0])).plus_seconds(self.gap);
+        Ok(JobCall { level: self.level, started: now })
+    }
+
+    /// Notes that a call is done with, or was refused and is still to be made.
+    pub fn end(&mut self, now: Time, call: JobCall, refused: bool) {
+        if refused {
+            self.refused_in_a_row = self.refused_in_a_row.saturating_add(1);
+            self.period.was_refused = true;
+            if call.started >= self.pace_changed {
+                self.gap =
+                    (self.gap * SLOW_DOWN).clamp(GAPS[0], GAPS[1].min(self.review_seconds()).max(GAPS[0]));
+                self.pace_changed = now + Duration::from_nanos(1);
+            }
+        } else {
+            self.done += 1;
+            self.period.done += 1;
+            (self.last_success, self.refused_in_a_row) = (now, 0);
+            // Long gaps shrink faster, since each takes so long to try.
+            self.gap *= SPEED_UP * (-self.gap).exp();
+        }
+    }
+
+    fn seconds(&self) -> f64 {
+        self.deadline.seconds_since(self.started)
+    }
+
+    fn review_seconds(&self) -> f64 {
+        self.seconds() / REVIEWS
+    }
+
+    fn review(&mut self, now: Time) {
+        let period_seconds = now.seconds_since(self.period.started);
+        if period_seconds < self.review_seconds() {
+            return;
+        }
+        let [from, to] = SCHEDULE.map(|share| share * self.seconds());
+        let elapsed = now.seconds_since(self.started);
+        let lead = self.done as f64 / self.calls as f64 - ((elapsed - from) / (to - from)).clamp(0.0, 1.0);
+        let reachable = self.period.done as f64 / period_seconds * (to - elapsed);
+        let is_late = lead < 0.0 && reachable < self.calls.saturating_sub(self.done) as f64;
+        let is_hopeless = self.refused_in_a_row >= HOPELESS.0
+            && now.seconds_since(self.last_success) >= HOPELESS.1 * self.seconds();
+
+        let mut levels =
+            Level::ALL.into_iter().filter(|level| (Level::SheddablePlus..=self.ceiling).contains(level));
+        if self.period.was_refused && (is_late || is_hopeless) {
+            if let Some(higher) = levels.rfind(|level| *level > self.level) {
+                (self.level, self.gap, self.next_call, self.pace_changed) = (higher, 0.0, now, now);
+            }
+        } else if lead > COMFORTABLE_LEAD && self.period.done > 0 {
+            self.level = levels.find(|level| *level < self.level).unwrap_or(self.level);
+        }
+        self.period = Period { started: now, done: 0, was_refused: false };
+    }
+}

@@ -1,0 +1,9 @@
+//! The real binary between raw sockets or hyper and a scripted upstream.
+
+mod connections;
+mod forwarding;
+mod harness;
+mod http2;
+mod operations;
+mod slots;
+mod upstream;

@@ -1,5 +1,6 @@
 //! The `jettison` binary: one module per command.
 
+mod check;
 mod proxy;
 
 use std::process::ExitCode;
@@ -21,11 +22,14 @@ struct Cli {
 enum Command {
     /// Protect a service by standing in front of it
     Proxy(proxy::Args),
+    /// Find the mistakes in a configuration file, and list its routes and buffers
+    Check(check::Args),
 }
 
 fn main() -> ExitCode {
     let result: anyhow::Result<()> = match Cli::parse().command {
         Command::Proxy(args) => proxy::run(args),
+        Command::Check(args) => check::run(args),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

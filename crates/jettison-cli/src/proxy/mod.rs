@@ -33,6 +33,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use self::reload::Reloader;
 use self::server::Grace;
 pub use self::server::Proxy;
+pub use self::settings::Settings;
 pub use self::source::Args;
 
 const DEFAULT_ADMIN: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 9901));

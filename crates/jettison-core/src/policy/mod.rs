@@ -71,7 +71,7 @@ pub struct Policy {
     #[serde(deserialize_with = "address::optional")]
     #[schemars(with = "Option<address::Address>")]
     pub internal_listen: Option<SocketAddr>,
-    /// Where the admin pages are served. A bare port means loopback. Default none.
+    /// Where the admin pages are served. A bare port means loopback. Default `127.0.0.1:9901`, if free.
     #[serde(deserialize_with = "address::optional")]
     #[schemars(with = "Option<address::Address>")]
     pub admin: Option<SocketAddr>,

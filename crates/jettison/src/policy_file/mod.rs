@@ -44,10 +44,10 @@ pub fn load_with(
     let text = std::fs::read_to_string(path).map_err(|error| LoadError::unreadable(&origin, &error))?;
     let folder = path.parent().unwrap_or(Path::new(""));
     reader::read(&text, &variable, |policy| {
-        for file in policy.tls.iter_mut().flat_map(|tls| [&mut tls.cert, &mut tls.key]) {
+        let identity = policy.tls.iter_mut().flat_map(|tls| [&mut tls.cert, &mut tls.key]);
+        for file in identity.chain(&mut policy.upstream_tls.ca).chain(&mut policy.fleet.ca) {
             *file = folder.join(&file);
         }
-        policy.upstream_tls.ca = policy.upstream_tls.ca.as_ref().map(|file| folder.join(file));
         check(policy)
     })
     .map_err(|problems| LoadError::new(&origin, &text, problems))

@@ -174,13 +174,15 @@ impl<W> Gate<W> {
     }
 
     /// Takes a slot again, whatever the load, for admitted work that gave its own back for a while.
-    /// It is not counted or measured a second time.
+    /// It is not counted a second time. What is left of it is measured as a route class of its own.
     pub fn resume(&mut self, now: Time, work: &Work) -> Permit {
         self.advance(now);
         self.in_flight += 1;
         self.levels[work.level].in_flight += 1;
         let (tenant, level, dues) = (work.tenant, work.level, Dues::default());
-        let mut permit = Permit { started: self.now, tenant, charged: None, tag: None, level, dues };
+        let rest = Work { route: work.route.rotate_left(17) ^ 0xa5a4, ..*work };
+        let tag = (self.now >= self.next_sample).then(|| self.measure(&rest, self.now));
+        let mut permit = Permit { started: self.now, tenant, charged: None, tag, level, dues };
         self.resume_as_tenant(&mut permit, work);
         permit
     }
@@ -197,8 +199,8 @@ impl<W> Gate<W> {
     /// Takes the latency sample now, while the slot stays held, as for a stream that is the work.
     pub fn observe(&mut self, now: Time, permit: &mut Permit) {
         self.advance(now);
-        if let Some(tag) = permit.tag.take() {
-            self.limit.record(tag, self.now.seconds_since(permit.started), Outcome::Served);
+        if let Some(tag) = &mut permit.tag {
+            self.limit.record_stream(tag, self.now.seconds_since(permit.started));
         }
         self.settle();
     }
@@ -209,10 +211,11 @@ impl<W> Gate<W> {
         self.advance(now);
         self.in_flight -= 1;
         self.levels[permit.level].in_flight -= 1;
-        if let Some(tag) = permit.tag {
+        if let Some(tag) = &mut permit.tag {
             let seconds = self.now.seconds_since(permit.started);
             self.limit.record(tag, seconds, outcome);
             if outcome == Outcome::Served {
+                self.limit.record_cost(*tag, seconds);
                 self.traffic[permit.level].note_served(seconds);
             }
         }
@@ -357,7 +360,16 @@ impl<W> Gate<W> {
         if self.limit.is_due(self.now) {
             let waiting = self.held_by_limit();
             let delicate = self.levels[Level::Sheddable].headroom > 0;
-            let demand = Demand { in_flight: self.in_flight, waiting, pressed: self.is_pressed(), delicate };
+            let wanted = |level| self.levels[level].in_flight + self.queue.len_of(level) as u32;
+            let protected = wanted(Level::Critical) + wanted(Level::CriticalPlus);
+            let demand = Demand {
+                in_flight: self.in_flight,
+                waiting,
+                protected,
+                pressed: self.is_pressed(),
+                overloaded: self.overloaded,
+                delicate,
+            };
             self.limit.review(self.now, demand);
             self.resize_floors();
             self.update_headroom();

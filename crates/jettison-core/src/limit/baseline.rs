@@ -8,8 +8,8 @@ use crate::Time;
 
 /// Below this mean latency, in seconds, a queue in the service costs less than holding work back does.
 const NEGLIGIBLE_LATENCY: f32 = 0.0015;
-/// One overload reply in ten weighs as much as latency 35% above its baseline.
-const OVERLOAD_WEIGHT: f32 = 3.0;
+/// One overload reply in sixteen weighs as much as the target stretch.
+const OVERLOAD_WEIGHT: f32 = 5.0;
 /// Samples are never quite independent, so even a constant latency is not taken as exact.
 const LEAST_SPREAD: f32 = 0.15;
 /// A class's baseline remembers about this many samples.
@@ -17,6 +17,9 @@ const MOST_WEIGHT: f32 = 300.0;
 /// With no evidence the stretch is taken to be zero, give or take this.
 const PRIOR: f32 = 1.5;
 const YOUNG: f32 = 30.0;
+/// Servers of streams batch them, and a fuller batch is slower by design, so their stretch counts for less.
+/// A queue beyond the batch still shows plainly, in the time to the first chunk.
+const STREAM_WEIGHT: f32 = 0.6;
 const PROVISIONAL: f32 = 0.5;
 
 /// What a run of samples says.
@@ -37,8 +40,9 @@ pub(super) struct Reading {
     pub(super) running: f32,
     /// Share of the samples whose class has a baseline.
     pub(super) known: f32,
-    /// Share of the ended samples that were overload replies.
-    pub(super) overloaded: f32,
+    /// Share of the samples that got an overload reply, beyond the usual share, and its standard error.
+    pub(super) extra_replies: f32,
+    pub(super) reply_error: f32,
     /// Whether most samples are known to have jumped, whatever their spread.
     pub(super) mostly_late: bool,
     latency: Fit,
@@ -57,9 +61,14 @@ impl Reading {
             && self.stretch - 2.2 * self.error.hypot(baseline_error) > (TARGET + JUMP) / 2.0
     }
 
-    /// The same reading once it has become the baseline.
-    pub(super) fn rebased(&self) -> Self {
-        Self { stretch: 0.0, least_stretch: 0.0, latency: Fit { shift: 0.0, ..self.latency }, ..*self }
+    /// The same reading against a baseline from which it differs by `shift`.
+    pub(super) fn shifted_to(&self, shift: f32) -> Self {
+        Self { stretch: shift, least_stretch: shift, latency: Fit { shift, ..self.latency }, ..*self }
+    }
+
+    /// Stands for the round that gave the first baseline, which was at `limit` once it had filled.
+    pub(super) fn first_round(&self, limit: f32, error: f32) -> Self {
+        Self { in_flight: 0.9 * limit, error: error / 2.0, ..self.shifted_to(0.0) }
     }
 
     /// This reading and another as one, if they agree.
@@ -73,6 +82,11 @@ impl Reading {
         Self { error: self.error * (1.0 - share).sqrt(), latency, ..*self }
     }
 
+    /// Deviation of single samples' log latency.
+    pub(super) fn spread(&self) -> f32 {
+        self.latency.spread
+    }
+
     /// How much of the stretch is owed to latency.
     pub(super) fn latency_shift(&self) -> f32 {
         self.latency.shift
@@ -82,6 +96,8 @@ impl Reading {
 #[derive(Debug)]
 pub(super) struct Baseline {
     pub(super) routes: Routes,
+    /// How far all classes have moved together since the start.
+    pub(super) level: f32,
     /// Variance of the error that all classes' baselines share.
     variance: f32,
     /// Deviation of log latency within a class.
@@ -93,7 +109,14 @@ pub(super) struct Baseline {
 
 impl Baseline {
     pub(super) fn new() -> Self {
-        Self { routes: Routes::new(), variance: 1.0, spread: 0.5, spread_weight: 2.0, overloaded: 0.0 }
+        Self {
+            routes: Routes::new(),
+            level: 0.0,
+            variance: 1.0,
+            spread: 0.5,
+            spread_weight: 2.0,
+            overloaded: 0.0,
+        }
     }
 
     /// How many times its mean the slowest request in a hundred takes.
@@ -131,9 +154,12 @@ impl Baseline {
         let judged = (timed + replies as f32).max(1.0);
         let overloaded = replies as f32 / judged;
         let noticeable = TARGET + (seconds / timed.max(1.0) / NEGLIGIBLE_LATENCY).ln();
-        let reply_error = OVERLOAD_WEIGHT * (overloaded * (1.0 - overloaded) / judged).sqrt();
+        let reply_error = (overloaded * (1.0 - overloaded) / judged).sqrt();
         // Where nearly every answer is an overload reply, the few latencies must not hold up the verdict.
         let trust = if overloaded > 0.5 { 2.0 * (1.0 - overloaded) } else { 1.0 };
+        let streams =
+            samples.iter().filter(|sample| self.routes.0[usize::from(sample.class)].is_stream).count();
+        let trust = trust * if 2 * streams > samples.len() { STREAM_WEIGHT } else { 1.0 };
         let shift = trust * latency.shift.min(noticeable.max(0.0));
         let replies_term = OVERLOAD_WEIGHT * (overloaded - self.overloaded);
         let usual = values.iter().map(|value| value.baseline.exp()).sum::<f32>() / values.len().max(1) as f32;
@@ -141,13 +167,14 @@ impl Baseline {
         Reading {
             stretch: shift + replies_term,
             least_stretch: (quick_share.min(1.0) * shift.exp_m1()).ln_1p() + replies_term.min(overloaded),
-            error: (trust * latency.error).hypot(reply_error),
+            error: (trust * latency.error).hypot(OVERLOAD_WEIGHT * reply_error),
             in_flight: if latency.served > replies { latency.log_in_flight } else { in_flight / count }.exp(),
             ended: latency.served + replies,
             running: running / count,
             known: (values.len() as u32 + replies) as f32 / judged,
             mostly_late: fit::mostly_exceed(&values, JUMP),
-            overloaded,
+            extra_replies: overloaded - self.overloaded,
+            reply_error,
             latency,
         }
     }
@@ -199,11 +226,12 @@ impl Baseline {
 
     /// Takes in a reading with nothing queued. The service may have moved by about `doubt` since the last.
     pub(super) fn refine(&mut self, reading: &Reading, doubt: f32) {
-        self.doubt(doubt);
+        self.variance += doubt * doubt;
         let gain = self.variance / (self.variance + reading.error.powi(2));
         self.variance *= 1.0 - gain;
         self.routes.0.iter_mut().for_each(|class| class.baseline += gain * reading.latency.shift);
-        self.overloaded += gain * (reading.overloaded - self.overloaded);
+        self.level += gain * reading.latency.shift;
+        self.overloaded += gain * reading.extra_replies;
 
         let weight = reading.latency.served as f32;
         self.spread += (reading.latency.spread - self.spread) * weight / (weight + self.spread_weight);
@@ -216,8 +244,16 @@ impl Baseline {
         self.variance < 1.0
     }
 
-    /// Allows for the service having moved by about `by` since the last refinement.
-    pub(super) fn doubt(&mut self, by: f32) {
-        self.variance += by * by;
+    /// Takes in the first reading. Its overload replies are presumed to be overload.
+    pub(super) fn begin(&mut self, reading: &Reading) {
+        self.refine(&Reading { extra_replies: 0.0, ..*reading }, 0.0);
+        // It was taken before the spread was known, and perhaps with a queue.
+        self.variance = (2.0 * self.variance).min(0.5);
+    }
+
+    /// Starts over from `samples`, most of whose classes have no baseline.
+    pub(super) fn start_afresh(&mut self, samples: &[Sample], now: Time) {
+        self.meet_classes(samples, 0.0, now);
+        self.variance = 1.0;
     }
 }

@@ -1,26 +1,27 @@
 //! The self-finding limit on work in flight.
 //!
-//! Time is cut into rounds, each under one value of the limit. [`round`] turns a round's latencies into a
+//! Time is cut into rounds, each under one value of the limit. [`fit`] turns a round's latencies into a
 //! stretch with its error, [`baseline`] holds what they are compared with, and [`search`] picks the next
-//! limit. This file runs the rounds.
+//! limit. This file follows requests into the rounds, and [`review`] ends them.
 
 mod baseline;
+mod company;
 mod fit;
 mod probe;
 mod refresh;
+mod review;
 mod round;
 mod routes;
 mod search;
 mod verdict;
 
-use baseline::{Baseline, Reading};
-use probe::Probe;
+use baseline::Baseline;
+use company::Company;
 use refresh::Refresh;
 use round::{Progress, Round, Sample};
 use routes::class_key;
 use search::Search;
 pub use verdict::LimitReason;
-use verdict::{JUMP, Lesson, Situation, Verdict};
 
 use crate::average::Average;
 use crate::policy::LimitPolicy;
@@ -37,6 +38,7 @@ const SHORTEST_ROUND: f64 = 0.02;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tag {
     class: u16,
+    recorded: bool,
     sample: Option<u32>,
 }
 
@@ -45,10 +47,14 @@ pub(crate) struct Tag {
 pub(crate) struct Demand {
     pub(crate) in_flight: u32,
     pub(crate) waiting: u32,
+    /// Protected requests in flight or waiting.
+    pub(crate) protected: u32,
     /// Protected work that would otherwise be served is near the end of its wait.
     pub(crate) pressed: bool,
     /// A higher level depends on idle workers, so even a brief overshoot hurts.
     pub(crate) delicate: bool,
+    /// Overload is sustained at some level.
+    pub(crate) overloaded: bool,
 }
 
 #[derive(Debug)]
@@ -74,7 +80,11 @@ pub(crate) struct Limit {
     earliest_review: Time,
     latest_review: Time,
     refresh: Refresh,
-    delicate: bool,
+    company: Company,
+    /// Protected requests in flight or waiting, at recent reviews.
+    protected: Average<16>,
+    /// Until then the service is known to answer overload with refusals of its own.
+    replies_until: Time,
 }
 
 impl Limit {
@@ -96,7 +106,9 @@ impl Limit {
             earliest_review: Time::ZERO,
             latest_review: Time::NEVER,
             refresh: Refresh::new(),
-            delicate: false,
+            company: Company::default(),
+            protected: Average::default(),
+            replies_until: Time::ZERO,
         };
         limit.set(INITIAL, LimitReason::Initial);
         limit
@@ -166,7 +178,7 @@ impl Limit {
         // Those that fill a raised limit from the bottom, or slip in above a cut one, do not test it.
         let filling = waiting.min(self.slots.saturating_sub(in_flight)) > self.slots / 4;
         if filling || in_flight > self.slots || self.round.is_full() || self.is_fixed() {
-            return Tag { class, sample: None };
+            return Tag { class, recorded: false, sample: None };
         }
         if self.round.samples.is_empty() {
             self.round_began = now;
@@ -179,13 +191,27 @@ impl Limit {
             log_in_flight: (in_flight as f32).ln(),
             progress,
         });
-        Tag { class, sample }
+        Tag { class, recorded: false, sample }
     }
 
-    pub(crate) fn record(&mut self, tag: Tag, seconds: f64, outcome: Outcome) {
+    /// Notes how long a served request held its slot, which for a stream is more than its latency.
+    pub(crate) fn record_cost(&mut self, tag: Tag, seconds: f64) {
+        self.baseline.routes.0[usize::from(tag.class)].latency.add(seconds);
+    }
+
+    /// Takes the sample of a stream that is the work.
+    pub(crate) fn record_stream(&mut self, tag: &mut Tag, seconds: f64) {
+        self.baseline.routes.0[usize::from(tag.class)].is_stream = true;
+        self.record(tag, seconds, Outcome::Served);
+    }
+
+    /// Takes a request's latency sample. Only the first call for a tag counts.
+    pub(crate) fn record(&mut self, tag: &mut Tag, seconds: f64, outcome: Outcome) {
+        if std::mem::replace(&mut tag.recorded, true) {
+            return;
+        }
         if outcome == Outcome::Served {
             self.latency.add(seconds);
-            self.baseline.routes.0[usize::from(tag.class)].latency.add(seconds);
         }
         if let Some(number) = tag.sample
             && let Some(sample) = self.round.get_mut(number).or(self.previous.get_mut(number))
@@ -231,7 +257,8 @@ impl Limit {
 
     /// Moves the limit if the round has shown enough.
     pub(crate) fn review(&mut self, now: Time, demand: Demand) {
-        (self.news, self.delicate) = (0, demand.delicate);
+        self.news = 0;
+        self.protected.add(demand.protected.into());
         if demand.waiting > 0 {
             self.wanted = self.wanted.max(Some(demand.in_flight + demand.waiting));
         }
@@ -241,187 +268,11 @@ impl Limit {
         self.earliest_review = now.plus_seconds(SHORTEST_ROUND / 4.0);
         self.latest_review = match self.wanted {
             Some(_) if !self.is_fixed() => {
-                let refresh = self.refresh.due().filter(|&at| at > now).unwrap_or(Time::NEVER);
-                now.plus_seconds(self.review_gap(now, self.round_began)).min(refresh)
+                let joint_probe = self.company.beat().filter(|&at| at > now).unwrap_or(Time::NEVER);
+                now.plus_seconds(self.review_gap(now, self.round_began)).min(joint_probe)
             }
             _ => Time::NEVER,
         };
-    }
-
-    fn weigh(&mut self, now: Time, demand: Demand) {
-        let routine = self.search.probe.is_some_and(|probe| probe.routine);
-        if routine
-            && (demand.pressed && self.refresh.is_trusting()
-                || self.wanted.is_none() && demand.in_flight < self.slots / 2)
-        {
-            let resume = self.search.probe.take().map_or(self.exact, |probe| probe.resume);
-            self.set(resume, LimitReason::RoomToGrow);
-            return self.next_round(now);
-        }
-        if self.refresh_if_due(now, demand) {
-            return;
-        }
-        let age = now.seconds_since(self.round_began);
-        if age < SHORTEST_ROUND || self.round.samples.len() < FEWEST_SAMPLES as usize {
-            return;
-        }
-        let Some(reading) = self.read_round(now) else { return };
-        let latency = self.latency().unwrap_or(age);
-        let exhausted = self.round.is_full() && reading.running < 0.2;
-        // Good news takes ended requests. Bad news can come from ages alone, except about a probe.
-        let mature = reading.ended >= FEWEST_SAMPLES
-            && age >= 0.7 * latency
-            && (self.baseline.is_known() || reading.running <= 0.55);
-        if !mature && (self.search.probe.is_some() || !reading.has_jumped(self.baseline.error())) {
-            if exhausted {
-                self.next_round(now);
-            }
-            return;
-        }
-        if self.wanted.is_none() && self.search.probe.is_none() && (exhausted || reading.is_exact()) {
-            if self.is_new_normal(now, &reading) {
-                let verdict =
-                    Verdict { limit: self.exact, reason: self.reason, lesson: Lesson::Replace(reading) };
-                return self.apply(now, &reading, verdict, false);
-            }
-        }
-        let situation = Situation {
-            limit: self.slots as f32,
-            least: self.bounds.min.max(1) as f32,
-            wanted: self.wanted.map(|wanted| wanted as f32),
-            in_flight: demand.in_flight as f32,
-            exhausted,
-            delicate: demand.delicate,
-            baseline_error: self.baseline.error(),
-            latency: latency as f32,
-        };
-        let probed = self.search.probe.is_some();
-        if let Some(verdict) = self.search.judge(&reading, &situation) {
-            if self.wanted.is_some() && (exhausted || reading.is_exact()) {
-                self.refresh.note_round(age);
-            }
-            self.apply(now, &reading, verdict, probed);
-        }
-    }
-
-    /// Whether latency has left its baseline, yet is the same with few in flight as with many.
-    fn is_new_normal(&self, now: Time, reading: &Reading) -> bool {
-        if reading.stretch.abs() < 0.25 || !self.baseline.is_known() {
-            return false;
-        }
-        let mut samples = self.round.samples.to_vec();
-        samples.sort_by(|a, b| a.log_in_flight.total_cmp(&b.log_in_flight));
-        let (few, many) = samples.split_at(samples.len() / 2);
-        let (few, many) = (self.baseline.read(few, now), self.baseline.read(many, now));
-        let contrast = (many.in_flight / few.in_flight).ln();
-        many.in_flight < 1.5 || many.stretch - few.stretch + many.error.hypot(few.error) < contrast / 2.0
-    }
-
-    /// Reads the round, leaving out any start that differs from the rest. `None` if it cannot be read yet.
-    fn read_round(&mut self, now: Time) -> Option<Reading> {
-        let mut reading = self.baseline.read(&self.round.samples, now);
-        if reading.known < 0.3 || !self.baseline.is_known() {
-            // New routes carry the traffic. Take them as they are: probes correct a wrong first baseline.
-            let samples = &self.round.samples;
-            let served = samples.iter().filter(|sample| matches!(sample.progress, Progress::Served(_)));
-            if served.count() < FEWEST_SAMPLES as usize && !(self.round.is_full() && reading.running < 0.2) {
-                return Some(reading).filter(|reading| reading.ended >= FEWEST_SAMPLES);
-            }
-            self.baseline.meet_classes(samples, 0.0, now);
-            if self.baseline.is_known() {
-                self.baseline.doubt(1.0);
-            }
-            reading = self.baseline.read(samples, now);
-        }
-        if !self.trimmed
-            && self.wanted.is_some()
-            && self.search.is_steady()
-            && reading.has_jumped(self.baseline.error())
-        {
-            // Whatever was still prompt came before the jump, and would hide its size.
-            let prompt = |sample: &Sample| {
-                self.baseline.value(sample, now).is_some_and(|value| value.served && value.latency < JUMP)
-            };
-            let stale = self.round.samples.iter().rposition(prompt).map_or(0, |last| last + 1);
-            // Nor do those count that came while the number in flight was still rising to the limit.
-            let full = (0.9 * self.exact).ln();
-            let rising = self.round.samples.iter().position(|sample| sample.log_in_flight >= full);
-            self.round.drop_first(stale.max(rising.unwrap_or(0)));
-            self.trimmed = true;
-            reading = self.baseline.read(&self.round.samples, now);
-        }
-        while self.baseline.is_known() && self.round.samples.len() >= 2 * FEWEST_SAMPLES as usize {
-            let half = self.round.samples.len() / 2;
-            let (early, late) = self.round.samples.split_at(half);
-            let (early, late) = (self.baseline.read(early, now), self.baseline.read(late, now));
-            let differs =
-                (late.stretch - early.stretch).abs() > (3.0 * late.error.hypot(early.error)).max(0.3);
-            if !differs || late.ended < 3 && !late.mostly_late {
-                break;
-            }
-            self.round.drop_first(half);
-            reading = late;
-        }
-        Some(reading)
-    }
-
-    fn apply(&mut self, now: Time, reading: &Reading, verdict: Verdict, probed: bool) {
-        let samples = &self.round.samples;
-        let queued = matches!(verdict.lesson, Lesson::None);
-        if reading.stretch < JUMP || !queued {
-            self.baseline.meet_classes(samples, reading.latency_shift(), now);
-            self.baseline.compare_classes(samples, queued, now);
-        }
-        let first = !self.baseline.is_known();
-        let agreed = reading.stretch.abs() < 1.8 * reading.error.max(0.08) && self.baseline.error() < 0.12;
-        match verdict.lesson {
-            Lesson::None if !first => {}
-            Lesson::None | Lesson::Refine => self.baseline.refine(reading, 0.01),
-            Lesson::Confirm => self.baseline.refine(reading, if agreed { 0.025 } else { 0.06 }),
-            Lesson::Replace(with) => self.baseline.refine(&with, 10.0),
-        }
-        if probed || matches!(verdict.lesson, Lesson::Replace(_)) {
-            self.refresh.end(now, agreed && matches!(verdict.lesson, Lesson::Confirm));
-        }
-        if first {
-            // Taken before the spread was known, and perhaps with a queue.
-            self.baseline.doubt(reading.error);
-        }
-        let fraction =
-            if verdict.reason == LimitReason::Probing { 0.0 } else { self.exact - self.slots as f32 };
-        let small = (verdict.limit - self.slots as f32).abs() < 1.0;
-        self.set(verdict.limit + if small { fraction } else { 0.0 }, verdict.reason);
-        let saturated = self.wanted.is_some() && reading.in_flight > 0.6 * self.exact;
-        if saturated
-            && self.search.probe.is_none()
-            && (reading.stretch < JUMP || self.refresh.due().is_some())
-        {
-            self.refresh.plan(now, self.delicate);
-        } else {
-            self.refresh.cancel();
-        }
-        self.next_round(now);
-    }
-
-    fn refresh_if_due(&mut self, now: Time, demand: Demand) -> bool {
-        if !self.refresh.take_if_due(now) {
-            return false;
-        }
-        let reading = self.baseline.read(&self.previous.samples, now);
-        let steady = !self.search.is_unsettled() && reading.ended >= FEWEST_SAMPLES && reading.stretch < JUMP;
-        if !steady
-            || demand.pressed && self.refresh.is_trusting()
-            || self.wanted.is_none()
-            || self.slots <= self.bounds.min
-        {
-            return false;
-        }
-        self.refresh.begin(now);
-        let verdict = self.search.start_probe(Probe::routine(&reading, self.exact));
-        self.set(verdict.limit, verdict.reason);
-        self.next_round(now);
-        self.wanted = Some(demand.in_flight + demand.waiting);
-        true
     }
 
     fn next_round(&mut self, now: Time) {

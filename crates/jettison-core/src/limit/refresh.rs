@@ -37,16 +37,16 @@ impl Refresh {
         self.round.add(seconds);
     }
 
-    /// Plans the next one, on a beat that every instance shares, so that gates before one bottleneck probe
-    /// together. Alone, each would see latency ignore its cut, and all would drift up.
-    ///
-    /// `costly` says that a probe makes a higher level wait, so a sound baseline is checked less often.
+    pub(super) fn is_untimed(&self) -> bool {
+        self.round.get().is_none()
+    }
+
+    /// Plans the next one. `costly` says that it hurts a higher level, so a sound baseline is checked less.
     pub(super) fn plan(&mut self, now: Time, costly: bool) {
-        if let (None, Some(round)) = (self.due, self.round.get()) {
-            let nanos =
-                round.max(self.took / 1.5) * self.gap * if costly && self.is_trusting() { 3e9 } else { 1e9 };
-            let beat = (nanos.clamp(1.0, 1e15) as u64).next_power_of_two();
-            self.due = Some(Time::from_nanos(((now.as_nanos() + beat / 4) / beat + 1).saturating_mul(beat)));
+        let gap = self.gap * if costly && self.is_trusting() { 3.0 } else { 1.0 };
+        if let Some(round) = self.round.get() {
+            let due = now.plus_seconds(1.4 * gap * round.max(self.took / 1.5));
+            self.due = Some(self.due.map_or(due, |planned| planned.min(due)));
         }
     }
 

@@ -22,6 +22,8 @@ pub(super) struct Class {
     pub(super) weight: f32,
     /// Seconds that a request takes at present.
     pub(super) latency: Average<32>,
+    /// Whether its answers are streams that are the work.
+    pub(super) is_stream: bool,
 }
 
 #[derive(Debug)]
@@ -45,11 +47,16 @@ impl Routes {
         let place = self.find(key).unwrap_or_else(|| {
             let free = |class: &Class| class.key.is_none() || now.seconds_since(class.used) > STALE;
             let Some(place) = Self::places(key).find(|&place| free(&self.0[place])) else { return SHARED };
-            // The same route at the other levels is the best first guess.
-            let sibling = self.find(key ^ 1).map_or_else(Class::default, |sibling| self.0[sibling]);
-            self.0[place] = Class { key: Some(key), weight: sibling.weight.min(SIBLING_WEIGHT), ..sibling };
+            self.0[place] = Class { key: Some(key), ..Class::default() };
             place
         });
+        if self.0[place].weight == 0.0
+            && let Some(sibling) = self.find(key ^ 1).map(|sibling| self.0[sibling])
+        {
+            // The same route at the other levels is the best first guess.
+            (self.0[place].baseline, self.0[place].weight) =
+                (sibling.baseline, sibling.weight.min(SIBLING_WEIGHT));
+        }
         self.0[place].used = now;
         place
     }

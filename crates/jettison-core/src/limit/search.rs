@@ -49,6 +49,11 @@ impl Search {
         }
     }
 
+    /// Forgets what it was doing, because the limit is being set another way.
+    pub(super) fn stand_down(&mut self) {
+        *self = Self { step: CLIMB, ..Self::new() };
+    }
+
     /// Whether the limit is still far from settled.
     pub(super) fn is_unsettled(&self) -> bool {
         self.probe.map_or(self.step > 0.5, |probe| !probe.routine)
@@ -181,9 +186,9 @@ impl Search {
                 return Verdict { limit, reason: LimitReason::NewBaseline, lesson: Lesson::Confirm };
             }
         }
-        if at.delicate {
+        if at.headroom {
             self.step = LEAST_STEP;
-            if reading.stretch < TARGET {
+            if reading.stretch < TARGET + (at.baseline_error - 0.05).max(0.0) {
                 if self.ceiling.is_none_or(|(ceiling, _)| ceiling <= at.limit) {
                     self.ceiling = Some((at.limit + 1.0, self.rest));
                 }
@@ -232,12 +237,17 @@ impl Search {
             self.origin.get_or_insert(*reading);
         }
         let limit = if let Some(calm) = self.raised_from.take() {
+            if calm == super::INITIAL && at.baseline_error > 0.1 && at.limit >= 1.9 * calm && !at.delicate {
+                // The very first raise was too much, so the first baseline may have been queued already.
+                let first = reading.first_round(calm, at.baseline_error);
+                return self.start_probe(Probe::after_jump(&first, calm, None));
+            }
             let midway = (calm * at.limit).sqrt().max(calm);
             // Ages alone show that the raise went too far, but not by how much.
             let unknown = reading.ended < super::FEWEST_SAMPLES;
             match (at.delicate, unknown) {
                 (false, true) if at.limit > 2.5 * calm => midway,
-                (false, false) => knee(reading).clamp(calm, midway),
+                (false, false) => knee(reading).clamp(calm, midway.max(0.7 * at.limit)),
                 _ => calm,
             }
         } else if reading.least_stretch < TARGET && !self.stepped_back && at.limit > at.least {
@@ -272,7 +282,7 @@ impl Search {
             Finding::AsExpected => verdict(probe.resume, LimitReason::RoomToGrow, Lesson::Confirm),
             Finding::BaselineWasQueued => {
                 // This reading may have been queued too.
-                let next = Probe::after_jump(&reading.rebased(), at.limit * TARGET.exp(), None);
+                let next = Probe::after_jump(&reading.shifted_to(0.0), at.limit * TARGET.exp(), None);
                 Verdict { lesson: Lesson::Replace(*reading), ..self.start_probe(next) }
             }
             Finding::BaselineWasLow => {

@@ -32,6 +32,8 @@ pub enum LimitReason {
     Probing,
     /// Latency did not follow a lower limit, so the service itself has changed.
     NewBaseline,
+    /// Other gates seem to share the service, so it goes by the probes that all make together.
+    Shared,
 }
 
 /// What a verdict means for the baseline.
@@ -62,10 +64,18 @@ pub(super) struct Situation {
     /// The most that was in flight or waiting during the round, if the limit held anything back.
     pub(super) wanted: Option<f32>,
     pub(super) in_flight: f32,
+    /// Protected requests in flight or waiting, on average.
+    pub(super) protected: f32,
     /// No better reading will come from this round.
     pub(super) exhausted: bool,
-    /// A higher level depends on idle workers, so even a brief overshoot hurts.
+    /// Even a brief overshoot hurts: there is headroom, or the service refuses its excess.
     pub(super) delicate: bool,
+    /// A higher level depends on idle workers.
+    pub(super) headroom: bool,
+    /// Overload is sustained at some level.
+    pub(super) overloaded: bool,
+    /// Where the baseline stands, and its standard error.
+    pub(super) level: f32,
     pub(super) baseline_error: f32,
     /// Seconds that a request takes.
     pub(super) latency: f32,
@@ -90,6 +100,6 @@ pub(super) fn knee(reading: &Reading) -> f32 {
 
 /// Why a stretched reading lowers the limit.
 pub(super) fn cause(reading: &Reading) -> LimitReason {
-    let mostly_replies = reading.overloaded > 0.0 && reading.latency_shift() < reading.stretch / 2.0;
+    let mostly_replies = reading.extra_replies > 0.0 && reading.latency_shift() < reading.stretch / 2.0;
     if mostly_replies { LimitReason::OverloadReplies } else { LimitReason::Queueing }
 }

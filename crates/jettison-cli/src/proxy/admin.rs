@@ -18,7 +18,8 @@ const MAX_CONNECTIONS: usize = 64;
 pub async fn serve(listener: TcpListener, pages: Admin, callers: Arc<Roster>) {
     let visitors = Roster::new(MAX_CONNECTIONS);
     loop {
-        let Accepted { stream, member, .. } = listener::accept(&listener, &visitors, &callers).await;
+        let arrival = listener::accept(&listener, &callers).await;
+        let Accepted { stream, member, .. } = Accepted::enrol(arrival, &visitors).await;
         // With a timer, hyper closes a connection that has sent no request for 30 s.
         let http = http1::Builder::new()
             .timer(TokioTimer::new())

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::net::IpAddr;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http::{Request, Response};
@@ -13,7 +13,7 @@ use jettison::wire::Protocol;
 
 use super::connection::Door;
 use super::headers::{self, Provenance};
-use super::upstream::{Admitted, Download};
+use super::upstream::{Admitted, Download, Sending};
 use super::worker::Worker;
 
 /// The upstream's body, or the proxy's account of why there is none.
@@ -38,7 +38,7 @@ impl Forward {
 impl tower::Service<Request<Admitted>> for Forward {
     type Response = Response<Forwarded>;
     type Error = Infallible;
-    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Infallible>>>>;
+    type Future = Forwarding;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
         Poll::Ready(Ok(()))
@@ -47,14 +47,29 @@ impl tower::Service<Request<Admitted>> for Forward {
     fn call(&mut self, mut request: Request<Admitted>) -> Self::Future {
         let Caller { worker, address, door, provenance } = &*self.0;
         provenance.write(&mut request, *door == Door::Internal || worker.settings().may_relay(*address));
-        let protocol = Protocol::of(request.headers());
-        let upstream = worker.upstream().clone();
-        Box::pin(async move {
-            let received = upstream.send(request).await.and_then(|mut response| {
-                headers::receive_response(&mut response)?;
-                Ok(response.map(Either::Left))
-            });
-            Ok(received.unwrap_or_else(|failure| failure.into_response(protocol).map(Either::Right)))
-        })
+        Forwarding {
+            protocol: Protocol::of(request.headers()),
+            sending: worker.upstream().clone().send(request),
+        }
+    }
+}
+
+pub struct Forwarding {
+    protocol: Protocol,
+    sending: Sending,
+}
+
+impl Future for Forwarding {
+    type Output = Result<Response<Forwarded>, Infallible>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let failure = match ready!(self.sending.as_mut().poll(cx)) {
+            Ok(mut response) => match headers::receive_response(&mut response) {
+                Ok(()) => return Poll::Ready(Ok(response.map(Either::Left))),
+                Err(failure) => failure,
+            },
+            Err(failure) => failure,
+        };
+        Poll::Ready(Ok(failure.into_response(self.protocol).map(Either::Right)))
     }
 }

@@ -42,6 +42,9 @@ const FILE_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 /// Runs the proxy until it is told to stop.
 pub fn run(args: Args) -> anyhow::Result<()> {
     log::start()?;
+    // Huge pages would make the untouched part of every connection's buffers resident.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
     // Before anything listens, so that an early signal cannot kill a proxy that looks ready.
     let mut signals = Signals::new()?;
     let policy = args.policy()?;

@@ -13,8 +13,10 @@ use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 
 use super::connection::Door;
+use super::listener::Accepted;
 use super::roster::Roster;
 use super::settings::Settings;
 use super::worker::Workers;
@@ -24,6 +26,9 @@ use super::{admin, listener};
 const FIRST_REQUEST_TIME: Duration = Duration::from_secs(30);
 /// A connection that is used within this time is closed by its response, which races with no request.
 const DRAIN_IDLE_TIME: Duration = Duration::from_secs(1);
+/// How long a closing listener waits for handshakes under way, and the most it spends on its backlog.
+const HANDSHAKE_TIME: Duration = Duration::from_millis(100);
+const BACKLOG_TIME: Duration = Duration::from_secs(2);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 const DRAIN_SWEEP_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -52,6 +57,7 @@ pub struct Proxy {
     settings: watch::Sender<Arc<Settings>>,
     admin: Admin,
     doors: JoinSet<()>,
+    closing: watch::Sender<()>,
     /// Accepts, sweeps and serves the admin pages, apart from the workers so that load does not delay them.
     control: Runtime,
     workers: Arc<Workers>,
@@ -82,6 +88,7 @@ impl Proxy {
             admin: Admin::new(&shared.layer),
             workers: Arc::new(Workers::start(&shared, &settings).context("cannot start the worker threads")?),
             doors: JoinSet::new(),
+            closing: watch::Sender::new(()),
             shared,
             settings,
             control,
@@ -136,8 +143,9 @@ impl Proxy {
         let start = Instant::now();
         while start.elapsed() < shutdown.grace.saturating_add(shutdown.drain) {
             if start.elapsed() >= shutdown.grace {
-                self.control.block_on(self.doors.shutdown());
-                if callers.open() == 0 {
+                self.closing.send_replace(());
+                while self.doors.try_join_next().is_some() {}
+                if self.doors.is_empty() && callers.open() == 0 {
                     break;
                 }
                 callers.finish_multiplexed();
@@ -161,12 +169,13 @@ impl Proxy {
 
     fn open_door(&mut self, key: &str, address: SocketAddr, door: Door) -> anyhow::Result<SocketAddr> {
         let (listener, address) = self.bind(key, address)?;
-        let (callers, workers) = (self.shared.callers.clone(), self.workers.clone());
-        let accepting = async move {
-            loop {
-                workers.assign(door, listener::accept(&listener, &callers, &callers).await).await;
-            }
-        };
+        let accepting = keep_door(
+            listener,
+            door,
+            self.shared.callers.clone(),
+            self.workers.clone(),
+            self.closing.subscribe(),
+        );
         self.doors.spawn_on(accepting, self.control.handle());
         Ok(address)
     }
@@ -180,6 +189,32 @@ impl Proxy {
 
 fn addresses(policy: &Policy) -> [Option<SocketAddr>; 4] {
     [policy.listen, policy.internal_listen, policy.admin, policy.probes]
+}
+
+/// Hands connections to the workers until told to close, and then those that are already in the backlog.
+async fn keep_door(
+    listener: TcpListener,
+    door: Door,
+    callers: Arc<Roster>,
+    workers: Arc<Workers>,
+    mut closing: watch::Receiver<()>,
+) {
+    let admit = async |arrival| workers.assign(door, Accepted::enrol(arrival, &callers).await).await;
+    loop {
+        tokio::select! {
+            arrival = listener::accept(&listener, &callers) => admit(arrival).await,
+            _ = closing.changed() => break,
+        }
+    }
+    if let Err(error) = listener::stop_handshakes(&listener) {
+        tracing::warn!(%error, "connections that arrive as the listener closes may be reset");
+    }
+    let until = Instant::now() + BACKLOG_TIME;
+    while Instant::now() < until
+        && let Ok(arrival) = timeout(HANDSHAKE_TIME, listener::accept(&listener, &callers)).await
+    {
+        admit(arrival).await;
+    }
 }
 
 async fn sweep(shared: Arc<Shared>, settings: watch::Receiver<Arc<Settings>>) {

@@ -1,6 +1,7 @@
 //! A TCP connection, with or without TLS, on either side of the proxy.
 
 use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -79,12 +80,12 @@ impl AsyncWrite for Transport {
             (Self::Tls(tls), _) => Pin::new(tls).poll_write_vectored(cx, parts),
             (Self::Plain(tcp), [only]) => Pin::new(tcp).poll_write(cx, only),
             (Self::Plain(tcp), _) if parts.iter().map(|part| part.len()).sum::<usize>() <= SMALL_WRITE => {
-                let (mut joined, mut end) = ([0; SMALL_WRITE], 0);
+                let mut space = [MaybeUninit::uninit(); SMALL_WRITE];
+                let mut joined = ReadBuf::uninit(&mut space);
                 for part in parts {
-                    joined[end..end + part.len()].copy_from_slice(part);
-                    end += part.len();
+                    joined.put_slice(part);
                 }
-                Pin::new(tcp).poll_write(cx, &joined[..end])
+                Pin::new(tcp).poll_write(cx, joined.filled())
             }
             (Self::Plain(tcp), _) => Pin::new(tcp).poll_write_vectored(cx, parts),
         }

@@ -78,6 +78,23 @@ fn the_grace_period_serves_newcomers_while_unready() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn every_connection_made_during_a_drain_is_answered() {
+    let proxy = Proxy::before(mirror(""), "[shutdown]\ngrace = '200ms'");
+    let address = proxy.address("listen");
+    thread::scope(|scope| {
+        for _ in 0..16 {
+            scope.spawn(|| {
+                for stream in (0..1000).map_while(|_| TcpStream::connect(address).ok()) {
+                    assert_eq!(Wire::new(stream).post("order").read().status(), 200);
+                }
+            });
+        }
+        proxy.signal(Signal::TERM);
+    });
+}
+
+#[test]
 fn a_drain_closes_idle_connections_and_finishes_open_requests() {
     let (upstream, mut proxy) = Manual::with_proxy("[shutdown]\ngrace = '0s'");
     let (mut idle, mut caller) = (proxy.connect(), proxy.connect());
@@ -86,7 +103,7 @@ fn a_drain_closes_idle_connections_and_finishes_open_requests() {
     service.read();
     proxy.signal(Signal::TERM);
     assert!(idle.closes());
-    assert!(TcpStream::connect(proxy.address("listen")).is_err());
+    eventually(|| TcpStream::connect(proxy.address("listen")).is_err());
     service.send(OK);
     assert_eq!(caller.read().body, "ok");
     assert!(proxy.process.wait().unwrap().success());

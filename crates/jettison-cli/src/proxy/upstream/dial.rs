@@ -27,6 +27,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a name's addresses are used before it is looked up again.
 const ADDRESS_LIFETIME: Duration = Duration::from_secs(5);
 
+/// How long a lookup may take when the last addresses can stand in for it.
+const REFRESH_TIMEOUT: Duration = Duration::from_millis(500);
+
 /// Where the upstream is, and how to speak to it.
 pub struct Target {
     host: String,
@@ -132,7 +135,7 @@ impl Dialer {
         let share = CONNECT_TIMEOUT / addresses.len().clamp(1, 4) as u32;
         let mut failure = io::Error::other("the upstream's name has no address");
         for (position, address) in addresses.iter().enumerate() {
-            match timeout(share, TcpStream::connect(address)).await.unwrap_or_else(|late| Err(late.into())) {
+            match within(share, TcpStream::connect(address)).await {
                 Ok(tcp) => {
                     if position > 0
                         && let Some((_, known)) = &mut *self.resolved.lock().await
@@ -154,7 +157,9 @@ impl Dialer {
         {
             return Ok(addresses.clone());
         }
-        let addresses = match lookup_host((self.target.host.as_str(), self.target.port)).await {
+        let patience = if resolved.is_some() { REFRESH_TIMEOUT } else { CONNECT_TIMEOUT };
+        let lookup = lookup_host((self.target.host.as_str(), self.target.port));
+        let addresses = match within(patience, lookup).await {
             Ok(found) => found.collect(),
             // A resolver that is down says nothing about the upstream.
             Err(error) => resolved.take().ok_or(error)?.1,
@@ -165,8 +170,9 @@ impl Dialer {
 
 /// Bounds the whole of getting a connection.
 pub async fn in_time<T>(connecting: impl Future<Output = io::Result<T>>) -> Result<T, Failure> {
-    timeout(CONNECT_TIMEOUT, connecting)
-        .await
-        .unwrap_or_else(|late| Err(late.into()))
-        .map_err(Failure::Unreachable)
+    within(CONNECT_TIMEOUT, connecting).await.map_err(Failure::Unreachable)
+}
+
+async fn within<T>(limit: Duration, step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    timeout(limit, step).await?
 }

@@ -27,7 +27,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::task::spawn_local;
 
 use super::dial::{Dialer, in_time};
-use super::{Admitted, Download};
+use super::{Admitted, Download, Upstream};
 use crate::proxy::failure::Failure;
 use crate::proxy::headers;
 use crate::proxy::transport::{BUFFER_BYTES, Transport};
@@ -51,28 +51,42 @@ pub struct Pool {
     known_life: Cell<Duration>,
 }
 
-impl Pool {
-    pub async fn send(
-        self: &Rc<Self>,
-        dialer: &Dialer,
-        request: Request<Admitted>,
-    ) -> Result<Response<Download>, Failure> {
-        let repeatable = request.method().is_safe() && request.body().is_end_stream();
-        let mut request = as_http1(request, &dialer.target.authority);
-        if let Some(mut connection) = if repeatable { self.newest() } else { self.surely_open() } {
-            let spare = repeatable.then(|| copy_head(&request));
-            request = match connection.sender.try_send_request(request).await {
-                Ok(response) => return Ok(self.lend(connection, response)),
-                Err(mut error) => {
-                    self.known_life.take();
-                    let spare = spare.filter(|_| !error.error().is_parse());
-                    error.take_message().or(spare).ok_or_else(|| error.into_error())?
-                }
-            };
+/// Queues the request on a pooled connection at once, so that the future need not carry it.
+pub fn send(
+    upstream: Rc<Upstream>,
+    request: Request<Admitted>,
+) -> impl Future<Output = Result<Response<Download>, Failure>> {
+    let repeatable = request.method().is_safe() && request.body().is_end_stream();
+    let request = as_http1(request, &upstream.target().authority);
+    let pooled = if repeatable { upstream.http1.newest() } else { upstream.http1.surely_open() };
+    let (attempt, mut spare) = match pooled {
+        Some(mut connection) => {
+            let spare = repeatable.then(|| Box::new(copy_head(&request)));
+            (Some((connection.sender.try_send_request(request), connection)), spare)
         }
-        Box::pin(self.send_on_new_connection(dialer, request)).await
+        None => (None, Some(Box::new(request))),
+    };
+    async move {
+        let pool = &upstream.http1;
+        if let Some((sending, connection)) = attempt {
+            match sending.await {
+                Ok(response) => return Ok(pool.lend(connection, response)),
+                Err(mut error) => {
+                    pool.known_life.take();
+                    spare =
+                        error.take_message().map(Box::new).or(spare.filter(|_| !error.error().is_parse()));
+                    if spare.is_none() {
+                        return Err(error.into_error().into());
+                    }
+                }
+            }
+        }
+        let request = spare.expect("a request that was not sent is kept");
+        Box::pin(pool.send_on_new_connection(&upstream.dialer, *request)).await
     }
+}
 
+impl Pool {
     async fn send_on_new_connection(
         self: &Rc<Self>,
         dialer: &Dialer,

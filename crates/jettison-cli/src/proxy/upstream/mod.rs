@@ -28,6 +28,8 @@ use super::upload::Upload;
 /// A request's body once it has passed the gate.
 pub type Admitted = jettison::RequestBody<Upload>;
 
+pub type Sending = Pin<Box<dyn Future<Output = Result<Response<Download>, Failure>>>>;
+
 pub struct Upstream {
     dialer: Dialer,
     http1: Rc<http1::Pool>,
@@ -61,21 +63,20 @@ impl Upstream {
     }
 
     /// The request is sent twice only if the first attempt cannot have had an effect.
-    pub async fn send(&self, request: Request<Admitted>) -> Result<Response<Download>, Failure> {
+    pub fn send(self: Rc<Self>, request: Request<Admitted>) -> Sending {
         if self.prefers_http2(&request) {
-            // Boxed, so that an HTTP/1 request does not carry this state about.
-            Box::pin(self.send_http2(request)).await
+            Box::pin(self.send_http2(request))
         } else {
-            self.http1.send(&self.dialer, request).await
+            Box::pin(http1::send(self, request))
         }
     }
 
-    async fn send_http2(&self, request: Request<Admitted>) -> Result<Response<Download>, Failure> {
+    async fn send_http2(self: Rc<Self>, request: Request<Admitted>) -> Result<Response<Download>, Failure> {
         let connection = self.http2.connection(&self.dialer).await?;
         self.declined_http2.set(connection.is_none());
         match connection {
             Some(connection) => self.http2.send(&self.dialer, connection, request).await,
-            None => self.http1.send(&self.dialer, request).await,
+            None => http1::send(self, request).await,
         }
     }
 

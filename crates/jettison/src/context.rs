@@ -166,11 +166,17 @@ enum Form {
     Address(IpAddr),
     Trace([u8; 32]),
     Random(u64),
+    /// The start of a credential's hash.
+    Credential(u64),
 }
 
 impl Id {
     pub(crate) fn trace(id: [u8; 32]) -> Self {
         Self(Form::Trace(id))
+    }
+
+    pub(crate) fn credential(hash: crate::policy::KeyHash) -> Self {
+        Self(Form::Credential(u64::from_be_bytes(std::array::from_fn(|byte| hash.0[byte]))))
     }
 
     pub(crate) fn random() -> Self {
@@ -184,6 +190,7 @@ impl Id {
             Form::Address(IpAddr::V4(address)) => wire::formatted(format_args!("{address}")),
             Form::Address(IpAddr::V6(network)) => wire::formatted(format_args!("{network}/64")),
             Form::Trace(id) => wire::formatted(format_args!("{}", id.escape_ascii())),
+            Form::Credential(number) => wire::formatted(format_args!("key-{number:016x}")),
             Form::Random(number) => wire::formatted(format_args!("{number:016x}")),
         }
     }
@@ -195,7 +202,7 @@ impl Id {
             Form::Address(IpAddr::V4(address)) => wire::stable_hash(&address.octets()),
             Form::Address(IpAddr::V6(network)) => wire::stable_hash(&network.octets()),
             Form::Trace(id) => wire::stable_hash(id),
-            Form::Random(number) => *number,
+            Form::Random(number) | Form::Credential(number) => *number,
         }
     }
 }

@@ -8,6 +8,8 @@ mod admin;
 pub mod buffer;
 mod clock;
 mod context;
+#[cfg(feature = "redis")]
+mod fleet;
 mod gate;
 pub mod policy_file;
 pub mod routes;
@@ -20,9 +22,10 @@ pub use admin::Metrics;
 pub use clock::now;
 pub use context::{Context, Id, Scoped};
 pub use gate::{Admit, Gate, Slot};
+pub use jettison_core::fleet::{FleetSnapshot, FleetState};
 pub use jettison_core::{
-    GateSnapshot, Level, LevelSnapshot, LimitReason, Outcome, PerLevel, Policy, Reason, Refusal, Refused,
-    SeatsSnapshot, Time, Work, policy,
+    BulkheadSnapshot, GateSnapshot, Level, LevelSnapshot, LimitReason, Outcome, PerLevel, Policy, Reason,
+    Refusal, Refused, RequestQuota, SeatsSnapshot, Time, Work, policy,
 };
 pub use server::{
     Cost, Peer, RequestBody, RequestCounts, ResponseBody, ResponseFuture, Server, ServerLayer, Snapshot,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Arrival, Gate, Permit};
-use crate::fleet::{Board, Follower, Tally};
+use crate::fleet::{Board, FleetState, Follower, Tally};
 use crate::quota::{Amount, Quotas};
 use crate::{Policy, Reason, Refusal, Time, Work};
 
@@ -130,10 +130,10 @@ impl<W> Gate<W> {
         self.follower().map(|follower| follower.tally.take())
     }
 
-    /// Ends an exchange with the fleet, whether or not it brought a new board.
-    pub fn follow(&mut self, now: Time, news: Option<&Board>) {
-        if let Some(follower) = self.follower() {
-            follower.follow(now, news);
-        }
+    /// Ends an exchange with the fleet, whether or not it brought a new board, and says how things stand.
+    pub fn follow(&mut self, now: Time, news: Option<&Board>) -> Option<FleetState> {
+        let follower = self.follower()?;
+        follower.follow(now, news);
+        Some(follower.snapshot().state)
     }
 }

@@ -51,6 +51,16 @@ impl Collector for Metrics {
                 ConstGauge::new(seconds),
             )?;
         }
+        if let Some(fleet) = snapshot.gate.fleet {
+            let is_sharing = fleet.state == crate::FleetState::Sharing;
+            page.one("fleet_sharing", "1 while the fleet's shares are current.", gauge(is_sharing.into()))?;
+            page.one("fleet_instances", "Instances in the fleet.", gauge(fleet.instances))?;
+            page.one(
+                "fleet_tenants_over_quota",
+                "Tenants that the fleet holds back.",
+                gauge(fleet.tenants_over_quota),
+            )?;
+        }
         page.by_level("in_flight", "Requests that hold a slot.", |l| gauge(levels[l].in_flight))?;
         page.by_level("waiting", "Requests that wait for a slot.", |l| gauge(levels[l].waiting))?;
         page.by_level("headroom", "Slots left free for higher levels.", |l| gauge(levels[l].headroom))?;

@@ -1,6 +1,7 @@
 //! The core's gate, made safe to share and to wait on.
 
 mod admit;
+mod fleet;
 #[cfg(all(test, jettison_loom))]
 mod races;
 mod shared;
@@ -37,6 +38,8 @@ use crate::clock;
 #[derive(Clone)]
 pub struct Gate {
     shared: Arc<Shared>,
+    #[cfg(feature = "redis")]
+    fleet: Arc<crate::fleet::Link>,
 }
 
 impl Gate {
@@ -48,7 +51,9 @@ impl Gate {
     /// A gate with the policy's bounds and waits.
     pub fn from_policy(policy: &Policy) -> Self {
         let seed = if cfg!(jettison_loom) { 0 } else { fastrand::u64(..) };
-        Self { shared: Arc::new(Shared::new(jettison_core::Gate::new(policy, seed))) }
+        let gate = Self::around(Arc::new(Shared::new(jettison_core::Gate::new(policy, seed))));
+        gate.join_fleet(policy);
+        gate
     }
 
     /// Asks for a slot. The work joins the queue now, not when the future is first polled, and leaves it
@@ -97,6 +102,7 @@ impl Gate {
     pub fn reload(&self, policy: &Policy) {
         let now = clock::now();
         self.shared.update(|state| state.core.reconfigure(now, policy));
+        self.join_fleet(policy);
     }
 
     /// The limit, the queue and the counts so far.

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use http::{HeaderMap, HeaderValue, Request};
+use http::{HeaderMap, HeaderValue, Method, Request};
 use jettison_core::{Level, Time, Work};
 
 use super::peer::Caller;
@@ -19,6 +19,8 @@ pub(super) struct Labels {
     pub(super) work: Work,
     /// What the handler, and so its later calls, are told.
     pub(super) context: Context,
+    /// A key that becomes a tenant of its own if the service accepts this request.
+    pub(super) unproven: Option<u64>,
     stale: Stale,
 }
 
@@ -69,7 +71,14 @@ impl<B> Arrival<'_, B> {
             cohort: !caller.trusted && (claims.cohort.is_some() || claims.traceparent.is_some()),
             degrade: claims.degrade,
         };
-        let tenant = named_tenant.or_else(|| self.keyed_tenant()).or_else(|| caller.address.map(Id::from));
+        let (tenant, unproven) =
+            named_tenant.map_or_else(|| self.tenant(shared), |named| (Some(named), None));
+        let account = match unproven {
+            Some(_) => caller.address.map(|address| Id::from(address).key()),
+            None => tenant.as_ref().map(Id::key),
+        };
+        // Services answer these without looking at the key.
+        let unproven = unproven.filter(|_| !found.health && request.method() != Method::OPTIONS);
         let cohort = named_cohort.or_else(|| claims.trace_id().filter(|_| caller.trusted).map(Id::trace));
         let supersede_key = found.route.supersede_by.as_ref();
 
@@ -77,7 +86,7 @@ impl<B> Arrival<'_, B> {
             level,
             deadline,
             trusted_deadline: deadline.is_some() && deadline == believed_deadline,
-            tenant: tenant.as_ref().map_or(0, Id::key),
+            tenant: account.unwrap_or(0),
             cohort: cohort.as_ref().map(Id::key),
             route: found.class,
             attempt: claims.attempt,
@@ -95,7 +104,7 @@ impl<B> Arrival<'_, B> {
             attempt: claims.attempt,
             degrade: false,
         };
-        Labels { work, context, stale }
+        Labels { work, context, unproven, stale }
     }
 
     fn level(&self, shared: &Shared) -> Level {
@@ -123,12 +132,14 @@ impl<B> Arrival<'_, B> {
         }
     }
 
-    /// The tenant that `[tenants] from` names. It may be an API key, so it is kept out of `Debug` output.
-    fn keyed_tenant(&self) -> Option<Id> {
-        let key = self.settings.tenant_key.read(self.request.uri(), self.request.headers())?;
-        let mut name = HeaderValue::from_bytes(key).ok()?;
-        name.set_sensitive(true);
-        Some(name.into())
+    /// The tenant's name, and its key if that has yet to be accepted by the service.
+    #[inline]
+    fn tenant(&self, shared: &Shared) -> (Option<Id>, Option<u64>) {
+        let address = || self.caller.address.map(Id::from);
+        let Some(presented) = self.settings.tenants.read(self.request) else { return (address(), None) };
+        let key = (presented.needs_vouching && !self.caller.trusted).then(|| presented.id.key());
+        let unproven = key.filter(|&key| !shared.vouched.contains(key));
+        (if unproven.is_some() && presented.is_credential { address() } else { Some(presented.id) }, unproven)
     }
 }
 

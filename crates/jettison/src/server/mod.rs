@@ -13,11 +13,13 @@ mod shared;
 mod snapshot;
 mod start;
 mod sweeper;
+mod tenant;
 mod verdict;
 
 use std::fmt;
 use std::sync::Arc;
 
+use http::{Extensions, HeaderMap, Uri};
 use jettison_core::Policy;
 
 pub use self::body::{RequestBody, ResponseBody};
@@ -28,7 +30,7 @@ pub use self::places::StreamSeat;
 pub use self::service::Server;
 use self::shared::Shared;
 pub use self::snapshot::{RequestCounts, Snapshot};
-use crate::Gate;
+use crate::{Gate, Id};
 
 /// Protects a tower service from overload.
 ///
@@ -85,6 +87,19 @@ impl ServerLayer {
     #[must_use]
     pub fn shadow(self, shadow: bool) -> Self {
         self.shared.set_shadow(shadow);
+        self
+    }
+
+    /// Names each request's tenant, such as from what your authentication left in the extensions. Its answer
+    /// is believed, so it must not be a secret or the caller's to choose. Where it gives `None`, the policy's
+    /// `[tenants] from` applies, and a trusted caller's `jettison-tenant` comes before both. This applies to
+    /// every clone.
+    #[must_use]
+    pub fn tenant_from(
+        self,
+        name: impl Fn(&Uri, &HeaderMap, &Extensions) -> Option<Id> + Send + Sync + 'static,
+    ) -> Self {
+        self.shared.set_tenant_function(Arc::new(name));
         self
     }
 

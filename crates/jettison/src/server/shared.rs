@@ -1,15 +1,15 @@
 //! What every clone of a layer has in common.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use arc_swap::ArcSwap;
-use jettison_core::{Allowance, PerLevel, Policy, Seats, Shapes};
+use jettison_core::{Allowance, PerLevel, Policy, Seats, Shapes, Vouched};
 use parking_lot::Mutex;
 
 use super::sweeper::Sweeper;
+use super::tenant::{TenantFunction, Tenants};
 use crate::Gate;
-use crate::routes::{KeyReader, Routes};
+use crate::routes::Routes;
 
 pub(super) struct Shared {
     pub(super) gate: Gate,
@@ -17,6 +17,7 @@ pub(super) struct Shared {
     pub(super) shapes: Shapes,
     pub(super) seats: Mutex<Seats>,
     pub(super) allowance: Mutex<Allowance>,
+    pub(super) vouched: Vouched,
     pub(super) sweeper: Sweeper,
     pub(super) counters: PerLevel<Counters>,
     pub(super) health_checks: AtomicU64,
@@ -28,7 +29,7 @@ pub(super) struct Shared {
 pub(super) struct Settings {
     pub(super) policy: Policy,
     pub(super) routes: Routes,
-    pub(super) tenant_key: KeyReader,
+    pub(super) tenants: Tenants,
 }
 
 /// On a cache line of its own, since unlabelled traffic writes to it with every request.
@@ -46,10 +47,11 @@ impl Shared {
     pub(super) fn new(policy: &Policy) -> Self {
         Self {
             gate: Gate::from_policy(policy),
-            settings: ArcSwap::from_pointee(Settings::compile(policy)),
+            settings: ArcSwap::from_pointee(Settings::compile(policy, None)),
             shapes: Shapes::default(),
             seats: Mutex::new(Seats::new(policy.limit.streams, fastrand::u64(..))),
             allowance: Mutex::default(),
+            vouched: Vouched::new(fastrand::u64(..)),
             sweeper: Sweeper::default(),
             counters: PerLevel::default(),
             health_checks: AtomicU64::new(0),
@@ -59,11 +61,15 @@ impl Shared {
     }
 
     pub(super) fn reload(&self, policy: &Policy) {
-        self.settings.store(Arc::new(Settings::compile(policy)));
+        self.settings.rcu(|old| Settings::compile(policy, old.tenants.function.clone()));
         self.gate.reload(policy);
         self.seats.lock().set_bound(policy.limit.streams);
         // The new policy may be an attempt to mend `trust`, so say again if callers are still demoted.
         self.demotion_logged.store(false, Relaxed);
+    }
+
+    pub(super) fn set_tenant_function(&self, function: TenantFunction) {
+        self.settings.rcu(|old| Settings::compile(&old.policy, Some(function.clone())));
     }
 
     pub(super) fn set_shadow(&self, shadow: bool) {
@@ -76,11 +82,11 @@ impl Shared {
 }
 
 impl Settings {
-    fn compile(policy: &Policy) -> Self {
+    fn compile(policy: &Policy, function: Option<TenantFunction>) -> Self {
         for mistake in policy.validate() {
             tracing::error!(%mistake, "the policy has a mistake");
         }
-        let (routes, tenant_key) = (Routes::new(policy), KeyReader::new(&policy.tenants.from));
-        Self { policy: policy.clone(), routes, tenant_key }
+        let (routes, tenants) = (Routes::new(policy), Tenants::new(&policy.tenants, function));
+        Self { policy: policy.clone(), routes, tenants }
     }
 }

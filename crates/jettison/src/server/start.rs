@@ -123,7 +123,8 @@ impl Plan {
             Some(labels.context)
         };
 
-        let exchange = Exchange::begin(shared, now, labels.work, kind, entry, seat);
+        let mut exchange = Exchange::begin(shared, now, labels.work, kind, entry, seat);
+        exchange.unproven = labels.unproven;
         let (held, upload) = Held::new(exchange, !request.body().is_end_stream());
         let request = request.map(|body| RequestBody::new(body, upload));
         let future = context::within(&mut context, || inner.call(request));

@@ -3,11 +3,13 @@
 use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
-use jettison_core::{Reason, Refusal};
+use jettison_core::{Reason, Refusal, RequestQuota};
 
-use super::{GRPC_PUSHBACK, GRPC_STATUS, Protocol, REFUSED, RETRY, number};
+use super::{GRPC_PUSHBACK, GRPC_STATUS, Protocol, REFUSED, RETRY, formatted, number};
 
 const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
+const RATELIMIT: HeaderName = HeaderName::from_static("ratelimit");
+const RATELIMIT_POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
 
 /// A gRPC status code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,12 +56,28 @@ pub fn refusal_response(refusal: &Refusal, protocol: Protocol) -> Response<Optio
             if let Some(pause_ms) = pause_ms {
                 headers.insert(RETRY_AFTER, pause_ms.unsigned_abs().div_ceil(1000).max(1).into());
             }
+            if refusal.reason == Reason::Quota {
+                write_rate_limit(&mut headers, refusal);
+            }
             *response.status_mut() = status;
             *response.body_mut() = Some(problem(refusal, status, detail));
         }
     }
     *response.headers_mut() = headers;
     response
+}
+
+/// The fields of draft-ietf-httpapi-ratelimit-headers. It has no unit for worker time, so such a quota
+/// gets no `RateLimit-Policy`.
+fn write_rate_limit(headers: &mut HeaderMap, refusal: &Refusal) {
+    let state = match headers.get(RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()) {
+        Some(seconds) => formatted(format_args!(r#""tenant";r=0;t={seconds}"#)),
+        None => HeaderValue::from_static(r#""tenant";r=0"#),
+    };
+    headers.insert(RATELIMIT, state);
+    if let Some(RequestQuota { requests, seconds }) = refusal.quota {
+        headers.insert(RATELIMIT_POLICY, formatted(format_args!(r#""tenant";q={requests};w={seconds}"#)));
+    }
 }
 
 fn meaning(reason: Reason) -> (StatusCode, Code, &'static str) {

@@ -11,3 +11,4 @@ mod slots;
 mod sockets;
 mod streams;
 mod support;
+mod tenants;

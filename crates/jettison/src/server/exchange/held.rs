@@ -61,6 +61,7 @@ impl Held {
                 return false;
             };
             let head = Head::read(response, exchange.kind);
+            exchange.judge_key(response.status(), &head);
             let is_tunnel = head.rest == Rest::Tunnel;
             let follow = exchange.on_head(now, head);
             if let Some(seat) = exchange.seat.take_if(|_| is_tunnel) {

@@ -10,6 +10,7 @@ mod stopwatch;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::StatusCode;
 use jettison_core::{Evidence, Outcome, Shape, StreamHint, Time, Work};
 
 pub(super) use self::held::{Followed, Held, Link};
@@ -30,6 +31,8 @@ const NEGLIGIBLE_WAIT: Duration = Duration::from_millis(1);
 pub(super) struct Exchange {
     shared: Arc<Shared>,
     work: Work,
+    /// A key that the service has yet to accept.
+    pub(super) unproven: Option<u64>,
     kind: Kind,
     slot: Option<Slot>,
     seat: Option<Arc<Seat>>,
@@ -73,6 +76,7 @@ impl Exchange {
         Self {
             shared,
             work,
+            unproven: None,
             kind,
             slot,
             seat,
@@ -117,6 +121,25 @@ impl Exchange {
             self.seat.take_if(|_| !self.kind.needs_seat());
             self.patient_until = self.patient_until + (now - self.started);
             (self.started, self.upload) = (now, Stopwatch::default());
+        }
+    }
+
+    /// Only a success shows that the service accepts the request's key. A redirect may lead to a sign-in.
+    #[inline]
+    fn judge_key(&mut self, status: StatusCode, head: &Head) {
+        if self.unproven.is_none() {
+            return;
+        }
+        if head.outcome != Outcome::Served || !matches!(status.as_u16(), 101 | 200..=299 | 304) {
+            self.unproven = None;
+        } else if head.rest != Rest::Messages {
+            self.vouch();
+        }
+    }
+
+    fn vouch(&mut self) {
+        if let Some(key) = self.unproven.take() {
+            self.shared.vouched.insert(key);
         }
     }
 
@@ -166,6 +189,8 @@ impl Exchange {
     }
 
     pub(super) fn on_chunk(&mut self, now: Time, chunk: &[u8]) {
+        // A gRPC call's status comes last, but a rejected one sends no message.
+        self.vouch();
         if self.kind.is_work {
             self.chunks = self.chunks.saturating_add(1);
             if self.chunks >= SAMPLED_CHUNKS {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Arrival, Gate, Permit};
-use crate::fleet::{Board, FleetState, Follower, Tally};
+use crate::fleet::{Board, FleetState, Tally};
 use crate::quota::{Amount, Quotas};
 use crate::{Policy, Reason, Refusal, Time, Work};
 
@@ -121,19 +121,13 @@ impl<W> Gate<W> {
         }
     }
 
-    fn follower(&mut self) -> Option<&mut Follower> {
-        self.quotas.as_mut()?.fleet.as_mut()
-    }
-
     /// Begins an exchange with the fleet. `None` unless the policy has quotas and a store.
     pub fn take_tally(&mut self) -> Option<Tally> {
-        self.follower().map(|follower| follower.tally.take())
+        Some(self.quotas.as_mut()?.fleet.as_mut()?.tally.take())
     }
 
     /// Ends an exchange with the fleet, whether or not it brought a new board, and says how things stand.
     pub fn follow(&mut self, now: Time, news: Option<&Board>) -> Option<FleetState> {
-        let follower = self.follower()?;
-        follower.follow(now, news);
-        Some(follower.snapshot().state)
+        self.quotas.as_mut()?.follow(now, news)
     }
 }

@@ -152,6 +152,20 @@ impl Meter {
         }
     }
 
+    /// Empties the buckets that hold these levels back: a level's own if it has one, else the whole quota.
+    pub(super) fn exhaust(&mut self, plan: &Plan, now: Time, held_back: PerLevel<bool>) {
+        let mut is_whole_used_up = false;
+        for level in Level::ALL {
+            if let Some(own) = plan.levels[level].filter(|_| held_back[level]) {
+                self.levels[level] = self.levels[level].max(own.refilled(now));
+            }
+            is_whole_used_up |= held_back[level] && plan.levels[level].is_none();
+            if let Some(whole) = plan.whole.filter(|_| is_whole_used_up) {
+                self.whole[level] = self.whole[level].max(whole.refilled(now));
+            }
+        }
+    }
+
     /// When nothing is left of the tenant's usage.
     #[inline]
     pub(super) fn full_at(&self) -> Time {

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use foldhash::fast::FixedState;
 
-use self::fleet::Follower;
+use self::fleet::{Board, FleetState, Follower};
 pub(crate) use self::meter::Amount;
 use self::meter::{Meter, Plan, Rate};
 use self::plans::Plans;
@@ -124,6 +124,17 @@ impl Quotas {
         if let Some(fleet) = self.fleet.as_mut().filter(|_| charged.is_some()) {
             fleet.tally.add(tenant, level, 0, amount);
         }
+    }
+
+    /// Ends an exchange with the fleet.
+    pub(crate) fn follow(&mut self, now: Time, news: Option<&Board>) -> Option<FleetState> {
+        // What a tenant used up elsewhere must not come back here because the store has gone.
+        for (tenant, held_back) in self.fleet.as_mut()?.follow(now, news) {
+            for level in Level::ALL {
+                self.with_meter(now, tenant, level, |plan, meter| meter.exhaust(plan, now, held_back));
+            }
+        }
+        self.fleet.as_ref().map(|fleet| fleet.snapshot().state)
     }
 
     /// `None` if no quota applies.

@@ -186,6 +186,16 @@ fn a_daily_quota_outlives_every_instance() {
 }
 
 #[test]
+fn a_quota_that_was_used_up_does_not_come_back_when_the_store_goes() {
+    let mut fleet = Fleet::new(&with_quota("100/day"), 4, 1);
+    run(&mut fleet, 5, [pinned(Critical, 100.0, 0)]);
+    run(&mut fleet, 30, []);
+    fleet.store.is_down = true;
+    run(&mut fleet, 2, []);
+    assert_eq!(run(&mut fleet, 10, [pinned(Critical, 100.0, 1)])[0].rate(), 0.0);
+}
+
+#[test]
 fn a_thousand_instances_hold_tenants_that_each_of_them_rarely_sees() {
     let report = Crowd { instances: 1000, tenants: 200, quota: 100 }.simulate(1);
     assert_eq!((report.held_within(0.05), report.refused_within_quota), (1.0, 0), "{report:?}");

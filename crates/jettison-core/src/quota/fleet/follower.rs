@@ -98,8 +98,10 @@ impl Follower {
         })
     }
 
-    /// Ends an exchange, which may have brought no new board.
-    pub(crate) fn follow(&mut self, now: Time, news: Option<&Board>) {
+    /// Ends an exchange, which may have brought no new board. If holding begins with it, gives the levels
+    /// that the last board held back, for each tenant.
+    pub(in crate::quota) fn follow(&mut self, now: Time, news: Option<&Board>) -> Vec<(u64, PerLevel<bool>)> {
+        let mut held_back = Vec::new();
         let elapsed = (now.seconds_since(self.exchanged) as f32).max(1e-3);
         self.exchanged = now;
         self.restraints.values_mut().for_each(|restraint| restraint.watch(elapsed));
@@ -111,9 +113,15 @@ impl Follower {
             (self.state, self.instances) = (FleetState::Sharing, board.instances);
             self.current_until = now + board.patience() / 2 + board.interval();
         } else if now > self.current_until {
-            self.state = FleetState::Holding;
+            if std::mem::replace(&mut self.state, FleetState::Holding) == FleetState::Sharing {
+                let levels =
+                    |restraint: &Restraint| PerLevel::from_fn(|level| restraint.levels[level].admit < 1.0);
+                held_back
+                    .extend(self.restraints.iter().map(|(&tenant, restraint)| (tenant, levels(restraint))));
+            }
             self.restraints.values_mut().for_each(Restraint::hold);
         }
+        held_back
     }
 
     pub(crate) fn snapshot(&self) -> FleetSnapshot {

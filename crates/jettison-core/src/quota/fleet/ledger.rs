@@ -146,18 +146,8 @@ impl Ledger {
         self.listening = Some((now, now));
         for (tenant, shares) in &last.tenants {
             let (plan, mut entry) = (plans.of(*tenant), self.accounts.entry(now, *tenant));
-            let Account { meter, held_back, .. } = entry.value;
-            let mut is_whole_used_up = false;
-            for (level, share) in shares.iter() {
-                held_back[level] = share.now < 1.0;
-                if let Some(own) = plan.levels[level].filter(|_| held_back[level]) {
-                    meter.levels[level] = meter.levels[level].max(own.refilled(now));
-                }
-                is_whole_used_up |= held_back[level] && plan.levels[level].is_none();
-                if let Some(whole) = plan.whole.filter(|_| is_whole_used_up) {
-                    meter.whole[level] = meter.whole[level].max(whole.refilled(now));
-                }
-            }
+            entry.value.held_back = PerLevel::from_fn(|level| shares[level].now < 1.0);
+            entry.value.meter.exhaust(plan, now, entry.value.held_back);
             keep(&mut entry, now, last.interval().as_secs_f64());
             self.over_quota.insert(*tenant);
         }

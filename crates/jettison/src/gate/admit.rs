@@ -77,11 +77,14 @@ impl Place {
                 replaced = waker.replace(cx.waker().clone());
                 return None;
             }
-            Some((state.waiters.remove(self.key), state.core.should_degrade(self.level)))
+            let Waiter::Decided(decision) = state.waiters.remove(self.key) else {
+                unreachable!("it is not waiting")
+            };
+            Some((decision.map(|permit| state.permits.insert(permit)), state.core.should_degrade(self.level)))
         });
-        let Some((Waiter::Decided(decision), degrade)) = decided else { return Poll::Pending };
+        let Some((decision, degrade)) = decided else { return Poll::Pending };
         self.ticket = None;
-        Poll::Ready(decision.map(|permit| Slot::new(self.shared.clone(), permit, degrade)))
+        Poll::Ready(decision.map(|key| Slot::new(self.shared.clone(), key, degrade)))
     }
 }
 

@@ -65,32 +65,39 @@ impl Gate {
 
     #[inline]
     pub(crate) fn admit_at(&self, now: Time, work: &Work) -> Admit {
-        let mut key = 0;
-        let (arrival, degrade) = self.shared.update(|state| {
+        // Counted just before the lock is taken, so that their cache line is fetched once.
+        let shared = self.shared.clone();
+        self.shared.update(|state| {
+            let mut key = 0;
             let arrival = state.core.arrive(now, work, || {
                 key = state.waiters.insert(Waiter::Waiting(None));
                 key
             });
-            (arrival, state.core.should_degrade(work.level))
-        });
-        match arrival {
-            Arrival::Admitted(permit) => Admit::decided(Ok(Slot::new(self.shared.clone(), permit, degrade))),
-            Arrival::Refused(refusal) => Admit::decided(Err(refusal)),
-            Arrival::Waiting(ticket) => Admit::waiting(self.shared.clone(), ticket, key, work.level),
-        }
+            match arrival {
+                Arrival::Admitted(permit) => Admit::decided(Ok(Slot::new(
+                    shared,
+                    state.permits.insert(permit),
+                    state.core.should_degrade(work.level),
+                ))),
+                Arrival::Refused(refusal) => Admit::decided(Err(refusal)),
+                Arrival::Waiting(ticket) => Admit::waiting(shared, ticket, key, work.level),
+            }
+        })
     }
 
     /// Admits at once whatever the load, and says whether [`admit`](Self::admit) would have refused.
     pub fn force(&self, work: Work) -> (Slot, Option<Refusal>) {
         let now = clock::now();
-        let (permit, refusal) = self.shared.update(|state| state.core.force(now, &work));
-        (Slot::new(self.shared.clone(), permit, false), refusal)
+        self.shared.update(|state| {
+            let (permit, refusal) = state.core.force(now, &work);
+            (Slot::new(self.shared.clone(), state.permits.insert(permit), false), refusal)
+        })
     }
 
     /// Takes a slot again, without waiting, for work that gave its own back while it was stalled.
     pub(crate) fn resume(&self, now: Time, work: &Work) -> Slot {
-        let permit = self.shared.update(|state| state.core.resume(now, work));
-        Slot::new(self.shared.clone(), permit, false)
+        let key = self.shared.update(|state| state.permits.insert(state.core.resume(now, work)));
+        Slot::new(self.shared.clone(), key, false)
     }
 
     /// Whether work of this level should get the cheap answer. Turns true before refusals start.

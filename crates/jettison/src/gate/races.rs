@@ -32,7 +32,7 @@ fn slot_if_granted(admit: &mut Admit) -> Option<Slot> {
 fn assert_idle(gate: &Gate) {
     let snapshot = gate.snapshot();
     assert_eq!((snapshot.in_flight, snapshot.waiting), (0, 0));
-    assert!(gate.shared.read(|state| state.waiters.is_empty()));
+    assert!(gate.shared.read(|state| state.waiters.is_empty() && state.permits.is_empty()));
 }
 
 #[test]

@@ -28,6 +28,9 @@ pub(super) struct State {
     pub(super) core: jettison_core::Gate<usize>,
     /// An entry is added and removed by its `Admit` future only.
     pub(super) waiters: Slab<Waiter>,
+    /// Each slot's permit. A slot holds only the key, since moving a permit through the futures that
+    /// carry it cost more than the decision.
+    pub(super) permits: Slab<Permit>,
     /// When the timer task fires next, or `None` if there is no task.
     pub(super) timer_due: Option<Time>,
 }
@@ -49,7 +52,7 @@ struct Afterwards {
 
 impl Shared {
     pub(super) fn new(core: jettison_core::Gate<usize>) -> Self {
-        let state = State { core, waiters: Slab::new(), timer_due: None };
+        let state = State { core, waiters: Slab::new(), permits: Slab::new(), timer_due: None };
         Self { state: Mutex::new(state), earlier: Notify::new() }
     }
 

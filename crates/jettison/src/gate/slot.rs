@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use jettison_core::{Outcome, Permit, Time};
+use jettison_core::{Outcome, Time};
 
 use super::shared::Shared;
 use crate::clock;
@@ -13,14 +13,16 @@ use crate::clock;
 #[must_use = "the slot is released when this is dropped"]
 pub struct Slot {
     shared: Arc<Shared>,
-    permit: Option<Permit>,
+    /// Where the gate keeps this slot's permit.
+    key: usize,
+    released: bool,
     degrade: bool,
 }
 
 impl Slot {
     #[inline]
-    pub(super) fn new(shared: Arc<Shared>, permit: Permit, degrade: bool) -> Self {
-        Self { shared, permit: Some(permit), degrade }
+    pub(super) fn new(shared: Arc<Shared>, key: usize, degrade: bool) -> Self {
+        Self { shared, key, released: false, degrade }
     }
 
     /// Whether this work should get the cheap answer, as judged when it was admitted.
@@ -32,9 +34,7 @@ impl Slot {
     /// Takes the latency sample now and keeps the slot, for work whose length says little about load.
     pub fn observe(&mut self) {
         let now = clock::now();
-        if let Some(permit) = &mut self.permit {
-            self.shared.update(|state| state.core.observe(now, permit));
-        }
+        self.shared.update(|state| state.core.observe(now, &mut state.permits[self.key]));
     }
 
     /// Releases the slot, and says how the work ended.
@@ -50,16 +50,15 @@ impl Slot {
 
     #[inline]
     fn release(&mut self, now: Time, outcome: Outcome) {
-        if let Some(permit) = self.permit.take() {
-            self.shared.update(|state| state.core.finish(now, permit, outcome));
-        }
+        self.released = true;
+        self.shared.update(|state| state.core.finish(now, state.permits.remove(self.key), outcome));
     }
 }
 
 impl Drop for Slot {
     #[inline]
     fn drop(&mut self) {
-        if self.permit.is_some() {
+        if !self.released {
             self.release(clock::now(), Outcome::Abandoned);
         }
     }

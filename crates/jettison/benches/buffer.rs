@@ -11,7 +11,7 @@ use jettison::buffer::{self, Bound, Item, Receiver, Rejection, Sender, WhenFull}
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc;
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 const BOUNDS: [usize; 2] = [16, 1_000_000];
 const TENANTS: u64 = 8;
 

@@ -5,6 +5,8 @@ use std::cell::LazyCell;
 use super::{Buffer, DropReason, Dropped, Labelled, WhenFull};
 use crate::{Level, Time};
 
+const OFFERED: &str = "an item was offered";
+
 /// Why a buffer did not take an item.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -24,30 +26,31 @@ pub enum Rejection {
 }
 
 impl<T> Buffer<T> {
-    /// Takes an item, though the policy may then drop it or another.
+    /// Takes the item out of `offered`, though the policy may then drop it or another.
     ///
-    /// A rejected item is not counted yet. Offer it again once [`should_wait`](Self::should_wait) is over,
-    /// or end its send with [`hand_back`](Self::hand_back) or [`cancel`](Self::cancel).
-    #[inline]
+    /// A rejected item stays there, and is not counted yet. Offer it again if it
+    /// [`should_wait`](Self::should_wait), or end its send with [`hand_back`](Self::hand_back) or
+    /// [`cancel`](Self::cancel).
+    #[inline(always)]
     pub fn push(
         &mut self,
         clock: impl Fn() -> Time,
-        item: Labelled<T>,
+        offered: &mut Option<Labelled<T>>,
         dropped: Dropped<'_, T>,
-    ) -> Result<(), (Labelled<T>, Rejection)> {
+    ) -> Result<(), Rejection> {
+        let Some(Labelled { label, .. }) = offered else { return Ok(()) };
         self.flow.step(&clock);
-        let label = &item.label;
         if self.closed {
-            return Err((item, Rejection::Closed));
+            return Err(Rejection::Closed);
         }
         if self.is_too_large(label.size) {
-            return Err((item, Rejection::TooLarge));
+            return Err(Rejection::TooLarge);
         }
         if self.credits == Some(0) || !self.fits(label.size) || self.keep_latest {
-            return self.push_with_care(clock, item, dropped);
+            return self.push_with_care(clock, offered, dropped);
         }
         self.count_in(label);
-        self.keep(item);
+        self.keep(offered.take().expect(OFFERED));
         Ok(())
     }
 
@@ -55,9 +58,10 @@ impl<T> Buffer<T> {
     fn push_with_care(
         &mut self,
         clock: impl Fn() -> Time,
-        item: Labelled<T>,
+        offered: &mut Option<Labelled<T>>,
         dropped: Dropped<'_, T>,
-    ) -> Result<(), (Labelled<T>, Rejection)> {
+    ) -> Result<(), Rejection> {
+        let item = offered.as_ref().expect(OFFERED);
         let (now, label) = (LazyCell::new(clock), item.label);
         while (self.credits == Some(0) || !self.fits(label.size))
             && let Some(expired) = self.store.pop_expired(|| *now)
@@ -65,10 +69,10 @@ impl<T> Buffer<T> {
             self.discard(expired, DropReason::Expired, dropped);
         }
         let supersedes = self.keep_latest || self.when_full == WhenFull::Shed;
-        let predecessor = supersedes.then(|| self.store.predecessor(&item)).flatten();
+        let predecessor = supersedes.then(|| self.store.predecessor(item)).flatten();
         // An item that replaces another takes over its credit and its room.
         if self.credits == Some(0) && predecessor.is_none() {
-            return Err((item, Rejection::NoCredit));
+            return Err(Rejection::NoCredit);
         }
         let mut refused = label.has_expired(|| *now).then_some(DropReason::Expired);
         let growth = label.size.saturating_sub(predecessor.map_or(0, |(_, size)| size));
@@ -77,7 +81,7 @@ impl<T> Buffer<T> {
             match self.when_full {
                 WhenFull::Block | WhenFull::Fail => {
                     self.flow.jam();
-                    return Err((item, Rejection::Full));
+                    return Err(Rejection::Full);
                 }
                 WhenFull::DropNewest => refused = Some(DropReason::Overload),
                 _ if predecessor.is_none() && self.store.outranks(&label) => {
@@ -86,8 +90,9 @@ impl<T> Buffer<T> {
                 _ => {}
             }
         }
+        let item = offered.take().expect(OFFERED);
         if let Some(reason) = refused {
-            self.count_sent(label.level).dropped[reason] += 1;
+            self.count_sent(label.level.get()).dropped[reason] += 1;
             dropped(item, reason);
             return Ok(());
         }
@@ -96,7 +101,7 @@ impl<T> Buffer<T> {
             Some((ticket, _)) => {
                 let old = self.store.replace(ticket, item).expect("the predecessor is waiting");
                 self.count_out(&old.label);
-                self.levels[old.label.level].dropped[DropReason::Superseded] += 1;
+                self.levels[old.label.level.get()].dropped[DropReason::Superseded] += 1;
                 dropped(old, DropReason::Superseded);
             }
             None => self.keep(item),
@@ -105,7 +110,7 @@ impl<T> Buffer<T> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn keep(&mut self, item: Labelled<T>) {
         self.credits = self.credits.map(|credits| credits - 1);
         self.store.push(item);
@@ -115,7 +120,7 @@ impl<T> Buffer<T> {
     fn shed_excess(&mut self, dropped: Dropped<'_, T>) {
         while !self.fits(0) {
             let (victim, reason) = match self.when_full {
-                WhenFull::DropOldest => self.store.pop().map(|(oldest, _)| (oldest, DropReason::Overload)),
+                WhenFull::DropOldest => self.store.pop().map(|oldest| (oldest, DropReason::Overload)),
                 _ => self.store.shed(),
             }
             .expect("something takes up the room");
@@ -172,7 +177,7 @@ impl<T> Buffer<T> {
 
     /// Drops an item whose sender gave up before the buffer had taken it.
     pub fn cancel(&mut self, item: Labelled<T>, dropped: Dropped<'_, T>) {
-        self.count_sent(item.label.level).dropped[DropReason::Cancelled] += 1;
+        self.count_sent(item.label.level.get()).dropped[DropReason::Cancelled] += 1;
         dropped(item, DropReason::Cancelled);
     }
 }

@@ -5,11 +5,52 @@ use std::num::{NonZeroU32, NonZeroU64};
 use crate::queue::{Key, Ranked, Weighted};
 use crate::{Level, Time};
 
+/// A [`Level`] as wide as a word.
+///
+/// Every `Option` and `Poll` around an item keeps its tag in this field. Were it one byte, each of them would
+/// copy the item in uneven pieces, and the processor's stalls would double the cost of the buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LevelWord(Word);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
+enum Word {
+    Sheddable,
+    SheddablePlus,
+    Critical,
+    CriticalPlus,
+}
+
+impl LevelWord {
+    /// The level.
+    #[inline]
+    pub fn get(self) -> Level {
+        match self.0 {
+            Word::Sheddable => Level::Sheddable,
+            Word::SheddablePlus => Level::SheddablePlus,
+            Word::Critical => Level::Critical,
+            Word::CriticalPlus => Level::CriticalPlus,
+        }
+    }
+}
+
+impl From<Level> for LevelWord {
+    #[inline]
+    fn from(level: Level) -> Self {
+        Self(match level {
+            Level::Sheddable => Word::Sheddable,
+            Level::SheddablePlus => Word::SheddablePlus,
+            Level::Critical => Word::Critical,
+            Level::CriticalPlus => Word::CriticalPlus,
+        })
+    }
+}
+
 /// What decides an item's fate. It is copied with every item, so it is kept small.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Label {
     /// How much its loss matters.
-    pub level: Level,
+    pub level: LevelWord,
     /// Whose item it is.
     pub tenant: u64,
     /// When it stops being worth delivering, or [`Time::NEVER`].
@@ -27,7 +68,7 @@ pub struct Label {
 impl Default for Label {
     #[inline]
     fn default() -> Self {
-        let level = Level::default();
+        let level = Level::default().into();
         Self { level, tenant: 0, deadline: Time::NEVER, key: None, weight: 1.0, cost_micros: None, size: 1 }
     }
 }
@@ -52,7 +93,7 @@ pub struct Labelled<T> {
 impl<T> Ranked for Labelled<T> {
     #[inline]
     fn level(&self) -> Level {
-        self.label.level
+        self.label.level.get()
     }
 
     #[inline]

@@ -6,6 +6,7 @@
 mod flow;
 mod intake;
 mod label;
+mod ring;
 mod settings;
 mod snapshot;
 mod store;
@@ -14,7 +15,7 @@ mod tests;
 
 use self::flow::Flow;
 pub use self::intake::Rejection;
-pub use self::label::{Label, Labelled};
+pub use self::label::{Label, Labelled, LevelWord};
 pub use self::settings::{Bound, InvalidBound, Settings, WhenFull};
 pub use self::snapshot::{BufferSnapshot, Counts, DropReason, Drops, Load};
 use self::store::Store;
@@ -52,17 +53,17 @@ impl<T> Buffer<T> {
     }
 
     /// Delivers the next item.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self, clock: impl Fn() -> Time, dropped: Dropped<'_, T>) -> Option<Labelled<T>> {
         let item = self.take(clock, dropped)?;
-        self.levels[item.label.level].delivered += 1;
+        self.levels[item.label.level.get()].delivered += 1;
         Some(item)
     }
 
     /// Lends the next item to a consumer, who must [`finish`](Self::finish) or [`abandon`](Self::abandon) it.
     pub fn claim(&mut self, clock: impl Fn() -> Time, dropped: Dropped<'_, T>) -> Option<Labelled<T>> {
         let item = self.take(clock, dropped)?;
-        self.levels[item.label.level].claimed += 1;
+        self.levels[item.label.level.get()].claimed += 1;
         Some(item)
     }
 
@@ -75,7 +76,7 @@ impl<T> Buffer<T> {
 
     /// Drops a claimed item, and grants its credit again.
     pub fn abandon(&mut self, item: Labelled<T>, dropped: Dropped<'_, T>) {
-        self.levels[item.label.level].claimed -= 1;
+        self.levels[item.label.level.get()].claimed -= 1;
         self.lose(item, DropReason::Abandoned, dropped);
     }
 
@@ -93,7 +94,7 @@ impl<T> Buffer<T> {
     /// Closes the buffer and drops what waits, because no consumer is left.
     pub fn shut_down(&mut self, dropped: Dropped<'_, T>) {
         self.close();
-        while let Some((item, _)) = self.store.pop() {
+        while let Some(item) = self.store.pop() {
             self.discard(item, DropReason::Closed, dropped);
         }
     }
@@ -125,11 +126,12 @@ impl<T> Buffer<T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, clock: impl Fn() -> Time, dropped: Dropped<'_, T>) -> Option<Labelled<T>> {
         while !self.is_empty() {
             self.flow.step(&clock);
-            let (item, overtaken) = self.store.pop()?;
+            let overtaken = self.store.next_is_overtaken();
+            let item = self.store.pop()?;
             if overtaken {
                 self.discard(item, DropReason::Superseded, dropped);
             } else if item.label.has_expired(&clock) {
@@ -157,13 +159,13 @@ impl<T> Buffer<T> {
 
     #[inline]
     fn count_in(&mut self, label: &Label) {
-        self.count_sent(label.level).waiting += 1;
+        self.count_sent(label.level.get()).waiting += 1;
         self.flow.totals.used += u64::from(label.size);
     }
 
     #[inline]
     fn count_out(&mut self, label: &Label) {
-        self.levels[label.level].waiting -= 1;
+        self.levels[label.level.get()].waiting -= 1;
         self.flow.release(label.size);
     }
 
@@ -176,7 +178,7 @@ impl<T> Buffer<T> {
     /// No consumer will finish it, so its credit comes back by itself.
     #[inline]
     fn lose(&mut self, item: Labelled<T>, reason: DropReason, dropped: Dropped<'_, T>) {
-        self.levels[item.label.level].dropped[reason] += 1;
+        self.levels[item.label.level.get()].dropped[reason] += 1;
         self.grant(1);
         dropped(item, reason);
     }

@@ -1,16 +1,15 @@
 //! Where items wait: a plain ring if the policy needs no more, and otherwise the queue that the gate uses.
 
-use std::collections::VecDeque;
-
 use fastrand::Rng;
 
+use super::ring::Ring;
 use super::{DropReason, Label, Labelled, Settings, WhenFull};
 use crate::Time;
 use crate::queue::{Entry, Queue, Ranked, Standing, Ticket};
 
 #[derive(Debug)]
 pub(super) enum Store<T> {
-    Ring(VecDeque<Labelled<T>>),
+    Ring(Ring<T>),
     Ordered(Box<Ordered<T>>),
 }
 
@@ -27,34 +26,40 @@ impl<T> Store<T> {
     pub(super) fn new(settings: &Settings, seed: u64) -> Self {
         let by_value = settings.when_full == WhenFull::Shed;
         if !(by_value || settings.when_full == WhenFull::Sample || settings.keep_latest) {
-            return Self::Ring(VecDeque::new());
+            return Self::Ring(Ring::new());
         }
         let queue = if by_value { Queue::new(seed) } else { Queue::of_equals(seed) };
         Self::Ordered(Box::new(Ordered { queue, by_value, stale: Vec::new(), random: Rng::with_seed(seed) }))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, item: Labelled<T>) {
         match self {
-            Self::Ring(ring) => ring.push_back(item),
+            Self::Ring(ring) => ring.push(item),
             Self::Ordered(ordered) => ordered.push(item),
         }
     }
 
-    /// The next item to deliver, and whether a newer one with its key has already gone before it.
-    #[inline]
-    pub(super) fn pop(&mut self) -> Option<(Labelled<T>, bool)> {
+    /// The next item to deliver.
+    #[inline(always)]
+    pub(super) fn pop(&mut self) -> Option<Labelled<T>> {
         match self {
-            Self::Ring(ring) => ring.pop_front().map(|item| (item, false)),
+            Self::Ring(ring) => ring.pop(),
             Self::Ordered(ordered) => ordered.pop(),
         }
+    }
+
+    /// Whether a newer item with the same key has gone before the next one.
+    #[inline]
+    pub(super) fn next_is_overtaken(&self) -> bool {
+        matches!(self, Self::Ordered(ordered) if !ordered.stale.is_empty() && ordered.next_is_overtaken())
     }
 
     /// An expired item. A ring looks at its oldest only.
     #[inline]
     pub(super) fn pop_expired(&mut self, now: impl FnOnce() -> Time) -> Option<Labelled<T>> {
         match self {
-            Self::Ring(ring) => ring.pop_front_if(|item| item.label.has_expired(now)),
+            Self::Ring(ring) => ring.front()?.has_expired(now).then(|| ring.pop())?,
             Self::Ordered(ordered) => {
                 let (_, ticket) = ordered.queue.next_expiry().filter(|&(at, _)| at <= now())?;
                 ordered.queue.remove(ticket).map(|entry| entry.work)
@@ -83,7 +88,7 @@ impl<T> Store<T> {
         let Self::Ordered(ordered) = self else { return false };
         ordered.by_value
             && ordered.stale.is_empty()
-            && ordered.queue.lowest_level().is_some_and(|lowest| lowest > label.level)
+            && ordered.queue.lowest_level().is_some_and(|lowest| lowest > label.level.get())
     }
 
     /// Takes out the least valuable item that has not expired.
@@ -103,6 +108,7 @@ impl<T> Ordered<T> {
         Entry { standing, due: Time::ZERO, expires: work.label.deadline, work, item: () }
     }
 
+    #[inline(never)]
     fn push(&mut self, item: Labelled<T>) {
         if self.by_value
             && let Some(predecessor) = self.queue.superseded_by(&item)
@@ -115,13 +121,20 @@ impl<T> Ordered<T> {
         self.queue.push(self.entry(item));
     }
 
-    fn pop(&mut self) -> Option<(Labelled<T>, bool)> {
-        let ticket = self.queue.earliest_of(self.queue.highest_level()?)?;
-        let overtaken = !self.stale.is_empty()
-            && self.queue.get(ticket).is_some_and(|entry| {
-                entry.work.label.key.is_some() && self.queue.superseded_by(&entry.work).is_none()
-            });
-        Some((self.queue.serve(ticket)?.work, overtaken))
+    #[inline(always)]
+    fn next(&self) -> Option<Ticket> {
+        self.queue.earliest_of(self.queue.highest_level()?)
+    }
+
+    #[inline(never)]
+    fn pop(&mut self) -> Option<Labelled<T>> {
+        self.queue.serve(self.next()?).map(|entry| entry.work)
+    }
+
+    #[inline(never)]
+    fn next_is_overtaken(&self) -> bool {
+        let next = self.next().and_then(|next| self.queue.get(next));
+        next.is_some_and(|next| next.work.label.key.is_some() && self.queue.superseded_by(&next.work).is_none())
     }
 
     fn shed(&mut self) -> Option<(Labelled<T>, DropReason)> {

@@ -53,7 +53,7 @@ impl<V> Line<V> {
     }
 
     /// Returns the hint.
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, order: Order, value: V) -> u32 {
         let hint = self.hint(self.run.len());
         if self.run.back().is_none_or(|(last, _)| *last < order) {
@@ -80,7 +80,7 @@ impl<V> Line<V> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, spot: Spot) -> Option<V> {
         let Ok(index) = self.index(spot) else { return self.strays.remove(&spot.order) };
         self.run[index].1.as_ref()?;
@@ -100,13 +100,13 @@ impl<V> Line<V> {
         value
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn first(&self) -> Option<Spot> {
         let first = self.spot(0);
         if self.strays.is_empty() { first } else { self.or_stray(first, Order::lt) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn last(&self) -> Option<Spot> {
         let last = self.spot(self.run.len().wrapping_sub(1));
         if self.strays.is_empty() { last } else { self.or_stray(last, Order::gt) }
@@ -149,7 +149,7 @@ impl<V> Line<V> {
         self.run.get(index).map(|&(order, _)| Spot { order, hint: self.hint(index) })
     }
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, spot: Spot) -> Result<usize, usize> {
         let hinted = spot.hint.wrapping_sub(self.passed) as usize;
         if self.holds(hinted, spot.order) { Ok(hinted) } else { self.search(hinted, spot.order) }

@@ -119,7 +119,7 @@ impl<T, W: Ranked> Queue<T, W> {
         self.levels[level].len
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, entry: Entry<T, W>) -> Ticket {
         self.serial += 1;
         self.len += 1;
@@ -141,7 +141,7 @@ impl<T, W: Ranked> Queue<T, W> {
     }
 
     /// Removes work that starts now, and charges its tenant with its claim.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn serve(&mut self, ticket: Ticket) -> Option<Entry<T, W>> {
         self.take(ticket, true)
     }
@@ -203,12 +203,12 @@ impl<T, W: Ranked> Queue<T, W> {
     }
 
     /// Like [`best_of`](Self::best_of), but a tenant's work keeps its order whatever its standing.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn earliest_of(&self, level: Level) -> Option<Ticket> {
         self.levels[level].earliest().map(|place| Ticket { level, place })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn worst_of(&self, level: Level) -> Option<Ticket> {
         self.levels[level].worst().map(|place| Ticket { level, place })
     }
@@ -218,7 +218,7 @@ impl<T, W: Ranked> Queue<T, W> {
         if self.ignores_rank { (Level::CriticalPlus, 0) } else { (work.level(), work.tenant()) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, ticket: Ticket, starts: bool) -> Option<Entry<T, W>> {
         let Stored { entry, expiry_hint } = self.levels[ticket.level].remove(ticket.place, starts)?;
         self.len -= 1;
@@ -237,7 +237,7 @@ impl<T, W: Ranked> Queue<T, W> {
         self.levels[ticket.level].lane_mut(ticket.place)?.line.get_mut(ticket.place.spot)
     }
 
-    #[inline]
+    #[inline(always)]
     fn watch_expiry(&mut self, ticket: Ticket, expires: Time) {
         if expires != Time::NEVER {
             let hint = self.expiries.insert((expires, ticket.serial()), ticket);
@@ -245,7 +245,7 @@ impl<T, W: Ranked> Queue<T, W> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn forget_expiry(&mut self, ticket: Ticket, expires: Time, hint: u32) {
         if expires != Time::NEVER {
             self.expiries.remove(Spot { order: (expires, ticket.serial()), hint });

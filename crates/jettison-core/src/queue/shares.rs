@@ -81,7 +81,7 @@ impl<T, W: Ranked> Shares<T, W> {
         self.front.saturating_sub(used).min(self.credit)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(
         &mut self,
         tenant: u64,
@@ -110,7 +110,7 @@ impl<T, W: Ranked> Shares<T, W> {
     }
 
     /// Takes a value out. If its work starts now, its claim becomes a charge.
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, place: Place, starts: bool) -> Option<Stored<T, W>> {
         let account = self.accounts.get_mut(place.account as usize)?;
         let lane = account.lanes.iter_mut().find(|lane| lane.standing == place.standing)?;
@@ -175,18 +175,18 @@ impl<T, W: Ranked> Shares<T, W> {
     }
 
     /// The lightest tenant's work that is due first, whatever its standing.
-    #[inline]
+    #[inline(always)]
     pub(super) fn earliest(&self) -> Option<Place> {
         self.ends(self.lightest.first()?, Line::first).min_by_key(|place| place.spot.order)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn worst(&self) -> Option<Place> {
         self.ends(self.heaviest.first()?, Line::last).next_back()
     }
 
     /// One end of each of an account's lanes.
-    #[inline]
+    #[inline(always)]
     fn ends(
         &self,
         account: u32,
@@ -197,7 +197,7 @@ impl<T, W: Ranked> Shares<T, W> {
     }
 
     /// The number of the tenant's account, which is brought up to date.
-    #[inline]
+    #[inline(always)]
     fn open(&mut self, tenant: u64) -> u32 {
         if self.accounts.len() >= self.lightest.len() + MOST_IDLE_ACCOUNTS {
             self.forget_light_tenants();

@@ -22,7 +22,7 @@ pub struct Item<T>(pub(super) Labelled<Named<T>>);
 /// What the core carries without looking at it.
 #[derive(Clone)]
 pub(super) struct Named<T> {
-    value: T,
+    pub(super) value: T,
     tenant: Option<Arc<Id>>,
 }
 
@@ -30,20 +30,21 @@ impl<T> Item<T> {
     /// An item with the level and tenant of the current [`Context`], or else `critical` and nobody's.
     ///
     /// It does not take the request's deadline, as buffered work is meant to outlive the request.
-    #[inline]
+    #[inline(always)]
     pub fn new(value: T) -> Self {
-        let item = Self(Labelled { label: Label::default(), value: Named { value, tenant: None } });
-        let Some((level, tenant)) = Context::read(|context| (context.level, context.tenant.clone())) else {
-            return item;
+        let (level, Tenant { key, name }) = match Context::read(|_| ()).and_then(|()| inherited()) {
+            Some(inherited) => inherited,
+            None => (Level::default(), Tenant::NOBODY),
         };
-        tenant.into_iter().fold(item.with_level(level), Self::with_tenant)
+        let label = Label { level: level.into(), tenant: key, ..Label::default() };
+        Self(Labelled { label, value: Named { value, tenant: name } })
     }
 
     /// Sets how much its loss matters.
     #[inline]
     #[must_use]
     pub fn with_level(mut self, level: Level) -> Self {
-        self.0.label.level = level;
+        self.0.label.level = level.into();
         self
     }
 
@@ -83,7 +84,7 @@ impl<T> Item<T> {
     /// How much its loss matters.
     #[inline]
     pub fn level(&self) -> Level {
-        self.0.label.level
+        self.0.label.level.get()
     }
 
     /// Whose it is.
@@ -131,6 +132,11 @@ impl<T> Item<T> {
     pub fn into_value(self) -> T {
         self.0.value.value
     }
+}
+
+#[inline(never)]
+fn inherited() -> Option<(Level, Tenant)> {
+    Context::read(|context| (context.level, context.tenant.clone().map_or(Tenant::NOBODY, Tenant::from)))
 }
 
 impl<T> From<T> for Item<T> {

@@ -89,12 +89,12 @@ impl<T> Receiver<T> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn pop<T>(core: &mut Buffer<Named<T>>, dropped: Dropped<'_, Named<T>>) -> Option<Item<T>> {
     core.pop(clock::now, dropped).map(Item)
 }
 
-#[inline]
+#[inline(always)]
 fn poll_take<T, R>(
     shared: &Shared<T>,
     wait: &mut Wait,

@@ -7,7 +7,7 @@ use std::{error, fmt, mem};
 use futures_sink::Sink;
 use sync_wrapper::SyncWrapper;
 
-use super::sending::{Guard, Sending};
+use super::sending::{Guard, Sending, outcome};
 use super::shared::Shared;
 use super::waiters::Wait;
 use super::{BufferSnapshot, Item, Rejection};
@@ -43,9 +43,9 @@ impl<T> Sender<T> {
     ///
     /// If the future is dropped first, the item is reported as [`Cancelled`](super::DropReason::Cancelled).
     /// To keep it instead, wait for [`ready`](Self::ready) and then use [`try_send`](Self::try_send).
-    #[inline]
+    #[inline(always)]
     pub fn send(&self, item: impl Into<Item<T>>) -> impl Future<Output = Result<(), SendError<T>>> {
-        let item = Some(self.shared.measure(item.into()));
+        let item = Some(item.into().0);
         let mut guard = Guard { shared: &self.shared, sending: Sending { item, wait: Wait::FUTURE } };
         poll_fn(move |cx| guard.poll_send(cx))
     }
@@ -53,11 +53,12 @@ impl<T> Sender<T> {
     /// Sends without waiting. Where [`send`](Self::send) would wait, the item comes back.
     #[inline]
     pub fn try_send(&self, item: impl Into<Item<T>>) -> Result<(), SendError<T>> {
-        let item = self.shared.measure(item.into());
-        self.shared.update(|state, dropped| {
-            let sent = state.offer(item, &Wait::FUTURE, dropped);
-            sent.inspect_err(|error| state.core.hand_back(error.item.level()))
-        })
+        let item = &mut Some(item.into().0);
+        self.shared.measure(item);
+        let sent = self.shared.update(|state, dropped| {
+            state.offer(item, &Wait::FUTURE, dropped).inspect_err(|_| state.hand_back(item))
+        });
+        outcome(sent, item)
     }
 
     /// Waits until a send would not have to, and says how many items would not (bytes, for a bound in bytes).
@@ -112,21 +113,21 @@ impl<T> Sink<Item<T>> for Sender<T> {
     fn start_send(self: Pin<&mut Self>, item: Item<T>) -> Result<(), SendError<T>> {
         let has_left = self.has_left;
         let (shared, sink) = self.get_mut().sink();
-        let item = shared.measure(item);
-        shared.update(|state, dropped| {
+        let item = &mut Some(item.0);
+        shared.measure(item);
+        let sent = shared.update(|state, dropped| {
             let sent = match (has_left, &sink.item) {
-                (true, _) => Err(SendError { item, reason: Rejection::Closed }),
-                (false, Some(_)) => Err(SendError { item, reason: Rejection::Full }),
+                (true, _) => Err(Rejection::Closed),
+                (false, Some(_)) => Err(Rejection::Full),
                 (false, None) => state.offer(item, &sink.wait, dropped),
             };
-            match sent {
-                Err(error) if sink.item.is_none() && state.core.should_wait(error.reason) => {
-                    sink.item = Some(error.item);
-                    Ok(())
-                }
-                sent => sent.inspect_err(|error| state.core.hand_back(error.item.level())),
+            if sink.item.is_none() && sent.is_err_and(|reason| state.core.should_wait(reason)) {
+                sink.item = item.take();
+                return Ok(());
             }
-        })
+            sent.inspect_err(|_| state.hand_back(item))
+        });
+        outcome(sent, item)
     }
 
     fn poll_flush(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Result<(), SendError<T>>> {

@@ -5,58 +5,63 @@ use std::task::{self, Poll};
 use jettison_core::buffer::Dropped;
 
 use super::item::Named;
-use super::shared::{Shared, State};
+use super::shared::{Offered, Shared, State};
 use super::waiters::Wait;
-use super::{Item, SendError};
+use super::{Item, Rejection, SendError};
 use crate::clock;
 
 impl<T> State<T> {
-    #[inline]
-    pub(super) fn offer(
-        &mut self,
-        item: Item<T>,
-        wait: &Wait,
-        dropped: Dropped<'_, Named<T>>,
-    ) -> Result<(), SendError<T>> {
+    #[inline(always)]
+    pub(super) fn offer(&mut self, item: &mut Offered<T>, wait: &Wait, dropped: Dropped<'_, Named<T>>) -> Result<(), Rejection> {
         if self.blocked.is_anothers_turn(wait)
-            && let Some(reason) = self.core.reason_to_yield(&item.0)
+            && let Some(reason) = item.as_ref().and_then(|item| self.core.reason_to_yield(item))
         {
-            return Err(SendError { item, reason });
+            return Err(reason);
         }
-        self.core
-            .push(clock::now, item.0, dropped)
-            .map_err(|(item, reason)| SendError { item: Item(item), reason })
+        self.core.push(clock::now, item, dropped)
     }
+
+    /// Counts a rejected item as going back to its sender.
+    #[inline]
+    pub(super) fn hand_back(&mut self, item: &Offered<T>) {
+        if let Some(item) = item {
+            self.core.hand_back(item.label.level.get());
+        }
+    }
+}
+
+/// Joins a rejection with the item that it left behind.
+#[inline(always)]
+pub(super) fn outcome<T>(sent: Result<(), Rejection>, item: &mut Offered<T>) -> Result<(), SendError<T>> {
+    sent.map_err(|reason| SendError { item: Item(item.take().expect("a rejected item stays")), reason })
 }
 
 /// A send, or a wait for room, that is under way.
 pub(super) struct Sending<T> {
-    pub(super) item: Option<Item<T>>,
+    pub(super) item: Offered<T>,
     pub(super) wait: Wait,
 }
 
 impl<T> Sending<T> {
-    #[inline]
-    pub(super) fn poll_send(
-        &mut self,
-        shared: &Shared<T>,
-        cx: &mut task::Context<'_>,
-    ) -> Poll<Result<(), SendError<T>>> {
-        shared.poll(cx, |state, dropped, waker| {
-            let Some(item) = self.item.take() else { return Poll::Ready(Ok(())) };
-            match state.offer(item, &self.wait, dropped) {
-                Err(SendError { item, reason }) if state.core.should_wait(reason) => {
+    #[inline(always)]
+    pub(super) fn poll_send(&mut self, shared: &Shared<T>, cx: &mut task::Context<'_>) -> Poll<Result<(), SendError<T>>> {
+        if !self.wait.has_begun() {
+            shared.measure(&mut self.item);
+        }
+        let sent = shared.poll(cx, |state, dropped, waker| {
+            let sent = state.offer(&mut self.item, &self.wait, dropped);
+            if let (Err(reason), Some(item)) = (sent, &self.item) {
+                if state.core.should_wait(reason) {
                     state.blocked.insist(&self.wait);
-                    state.blocked.park(&mut self.wait, item.0.label.size, waker);
-                    self.item = Some(item);
-                    Poll::Pending
+                    state.blocked.park(&mut self.wait, item.label.size, waker);
+                    return Poll::Pending;
                 }
-                sent => {
-                    state.blocked.leave(&mut self.wait);
-                    Poll::Ready(sent.inspect_err(|error| state.core.hand_back(error.item.level())))
-                }
+                state.hand_back(&self.item);
             }
-        })
+            state.blocked.leave(&mut self.wait);
+            Poll::Ready(sent)
+        });
+        sent.map(|sent| outcome(sent, &mut self.item))
     }
 
     pub(super) fn poll_room(
@@ -88,7 +93,7 @@ impl<T> Sending<T> {
         shared.update(|state, dropped| {
             state.blocked.leave(&mut self.wait);
             if let Some(item) = self.item.take() {
-                state.core.cancel(item.0, dropped);
+                state.core.cancel(item, dropped);
             }
         });
     }

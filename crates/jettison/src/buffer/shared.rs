@@ -18,6 +18,8 @@ use super::waiters::{Waiters, Wakers};
 use super::{BufferSnapshot, DropReason, Item};
 use crate::clock;
 
+/// An item on its way in. It stays in one place until the core takes it, as each move costs time.
+pub(super) type Offered<T> = Option<Labelled<Named<T>>>;
 type Losses<T> = SmallVec<[(Labelled<Named<T>>, DropReason); 1]>;
 type SizeBy<T> = Box<dyn Fn(&T) -> usize + Send + Sync>;
 type OnDrop<T> = Box<dyn Fn(Item<T>, DropReason) + Send + Sync>;
@@ -47,37 +49,57 @@ impl<T> Shared<T> {
         Self { state: Mutex::new(state), hooks }
     }
 
-    /// Works out how much of the bound the item takes.
-    #[inline]
-    pub(super) fn measure(&self, mut item: Item<T>) -> Item<T> {
-        let bytes = |size_by: &SizeBy<T>| u32::try_from(size_by(&item)).unwrap_or(u32::MAX).max(1);
-        item.0.label.size = self.hooks.size_by.as_ref().map_or(1, bytes);
-        item
+    /// Notes how much of the bound the item takes.
+    #[inline(always)]
+    pub(super) fn measure(&self, offered: &mut Offered<T>) {
+        let Some(item) = offered else { return };
+        let bytes = |size_by: &SizeBy<T>| u32::try_from(size_by(&item.value.value)).unwrap_or(u32::MAX).max(1);
+        item.label.size = self.hooks.size_by.as_ref().map_or(1, bytes);
     }
 
     /// Changes the state, wakes those who can go on, and reports what was dropped.
-    #[inline]
+    #[inline(always)]
     pub(super) fn update<R>(&self, change: impl FnOnce(&mut State<T>, Dropped<'_, Named<T>>) -> R) -> R {
-        let mut losses = Losses::new();
-        #[cfg(jettison_loom)]
-        let mut state = self.state.lock().unwrap();
-        #[cfg(not(jettison_loom))]
-        let mut state = self.state.lock();
-        let result = change(&mut state, &mut |item, reason| losses.push((item, reason)));
+        let mut losses: Option<Losses<T>> = None;
+        let mut state = self.lock();
+        let result = change(&mut state, &mut |item, reason| losses.get_or_insert_default().push((item, reason)));
         if state.blocked.is_empty() && state.idle.is_empty() {
             drop(state);
         } else {
             wake(state);
         }
-        if !losses.is_empty() {
-            self.report(&mut losses);
+        if let Some(losses) = &mut losses {
+            self.report(losses);
         }
         result
     }
 
+    #[cfg(jettison_loom)]
+    fn lock(&self) -> impl DerefMut<Target = State<T>> {
+        self.state.lock().unwrap()
+    }
+
+    #[cfg(not(jettison_loom))]
+    #[inline(always)]
+    fn lock(&self) -> impl DerefMut<Target = State<T>> {
+        self.state.try_lock().unwrap_or_else(|| self.lock_after_a_pause())
+    }
+
+    /// Handing the state to another core costs several items' worth of time. Standing back for a few
+    /// microseconds lets the holder do a run of items for each hand-over.
+    #[cfg(not(jettison_loom))]
+    #[cold]
+    fn lock_after_a_pause(&self) -> parking_lot::MutexGuard<'_, State<T>> {
+        let after = |spins| {
+            (0..spins).for_each(|_| std::hint::spin_loop());
+            self.state.try_lock()
+        };
+        [128, 128, 256, 256, 512].into_iter().find_map(after).unwrap_or_else(|| self.state.lock())
+    }
+
     /// An update from a task. A loop that is never made to wait still yields to the runtime now and then,
     /// or a producer with a dropping policy would starve its own consumer.
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll<R>(
         &self,
         cx: &mut task::Context<'_>,
@@ -87,6 +109,8 @@ impl<T> Shared<T> {
         let result = self.update(|state, dropped| change(state, dropped, cx.waker()));
         if result.is_ready() {
             budget.made_progress();
+            // All that dropping it would do now is cost a call.
+            std::mem::forget(budget);
         }
         result
     }

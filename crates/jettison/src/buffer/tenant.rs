@@ -11,6 +11,8 @@ pub struct Tenant {
 }
 
 impl Tenant {
+    pub(super) const NOBODY: Self = Self { key: 0, name: None };
+
     pub(super) fn id(key: u64, name: Option<&Id>) -> Option<Id> {
         name.cloned().or_else(|| (key != 0).then(|| Id::from(!key)))
     }

@@ -24,7 +24,7 @@ fn label() -> impl Strategy<Value = Label> {
     let cost = prop_oneof![3 => Just(0), 1 => 1..100_000_u32];
     (0..4_usize, 0..3_u64, deadline, 0..4_u64, cost, 1..8_u32).prop_map(
         |(level, tenant, at, key, cost, size)| Label {
-            level: Level::ALL[level],
+            level: Level::ALL[level].into(),
             tenant,
             deadline: Time::from_nanos(at),
             key: NonZeroU64::new(key),
@@ -72,14 +72,14 @@ impl Books {
         assert!(item.label.deadline > now);
         // A keyed item may inherit an earlier place.
         if item.label.key.is_none() {
-            let last = self.last_delivered.insert((item.label.level, item.label.tenant), item.value);
+            let last = self.last_delivered.insert((item.label.level.get(), item.label.tenant), item.value);
             assert!(last < Some(item.value), "a tenant's items of one level keep their order");
         }
     }
 
     fn record_drops(&mut self, bench: &mut Bench<usize>) {
         for (item, reason) in bench.dropped.drain(..) {
-            self.counts[item.label.level].dropped[reason] += 1;
+            self.counts[item.label.level.get()].dropped[reason] += 1;
             assert!(reason != DropReason::Expired || item.label.deadline <= bench.now);
             assert!(reason != DropReason::Superseded || item.label.key.is_some());
             if reason != DropReason::Abandoned {
@@ -91,8 +91,8 @@ impl Books {
 
     fn check(&self, snapshot: &BufferSnapshot, settings: &Settings) {
         let mut counts = self.counts;
-        self.inside.values().for_each(|label| counts[label.level].waiting += 1);
-        self.claimed.iter().for_each(|item| counts[item.label.level].claimed += 1);
+        self.inside.values().for_each(|label| counts[label.level.get()].waiting += 1);
+        self.claimed.iter().for_each(|item| counts[item.label.level.get()].claimed += 1);
         assert_eq!(snapshot.levels, counts);
         assert_eq!(snapshot.used, self.inside.values().map(|label| u64::from(label.size)).sum::<u64>());
         assert!(snapshot.used <= snapshot.capacity);
@@ -111,13 +111,13 @@ fn run(settings: &Settings, seed: u64, steps: Vec<Step>) {
         match step {
             Step::Send { mut label, cancels } => {
                 label.size = if matches!(settings.bound, Bound::Bytes(_)) { label.size } else { 1 };
-                books.counts[label.level].sent += 1;
+                books.counts[label.level.get()].sent += 1;
                 let room = bench.buffer.room_for(label.size);
                 let outcome = bench.offer(value, label);
                 assert!(room == 0 || !outcome.is_err_and(|rejection| bench.buffer.should_wait(rejection)));
                 if outcome.is_err() && !cancels {
-                    bench.buffer.hand_back(label.level);
-                    books.counts[label.level].returned += 1;
+                    bench.buffer.hand_back(label.level.get());
+                    books.counts[label.level.get()].returned += 1;
                 } else {
                     books.inside.insert(value, label);
                     books.weight += 1.0;
@@ -131,7 +131,7 @@ fn run(settings: &Settings, seed: u64, steps: Vec<Step>) {
             Step::Pop => {
                 if let Some(item) = bench.pop() {
                     books.deliver(&item, bench.now);
-                    books.counts[item.label.level].delivered += 1;
+                    books.counts[item.label.level.get()].delivered += 1;
                     books.granted = books.granted.saturating_sub(1);
                 }
             }
@@ -143,8 +143,8 @@ fn run(settings: &Settings, seed: u64, steps: Vec<Step>) {
             }
             Step::Finish => {
                 if let Some(item) = books.claimed.pop() {
-                    bench.buffer.finish(item.label.level);
-                    books.counts[item.label.level].delivered += 1;
+                    bench.buffer.finish(item.label.level.get());
+                    books.counts[item.label.level.get()].delivered += 1;
                 }
             }
             Step::Abandon => {

@@ -117,7 +117,7 @@ fn fast_items_rarely_read_the_clock_and_are_still_measured() {
             reads.set(reads.get() + 1);
             Time::from_nanos(micros * 1_000)
         };
-        buffer.push(clock, Labelled { label: plain(), value: () }, &mut |_, _| ()).unwrap();
+        buffer.push(clock, &mut Some(Labelled { label: plain(), value: () }), &mut |_, _| ()).unwrap();
         buffer.pop(clock, &mut |_, _| ()).unwrap();
     }
     assert!(reads.get() < 40_000);

@@ -29,7 +29,7 @@ impl<T: Copy> Bench<T> {
 
     fn offer(&mut self, value: T, label: Label) -> Result<(), Rejection> {
         let record = &mut |item, reason| self.dropped.push((item, reason));
-        self.buffer.push(|| self.now, Labelled { label, value }, record).map_err(|(_, rejection)| rejection)
+        self.buffer.push(|| self.now, &mut Some(Labelled { label, value }), record)
     }
 
     fn send(&mut self, value: T, label: Label) {

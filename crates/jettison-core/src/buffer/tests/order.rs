@@ -7,7 +7,7 @@ use DropReason::{Expired, Overload, Sampled, Superseded};
 use super::*;
 
 fn at(level: Level) -> Label {
-    Label { level, ..plain() }
+    Label { level: level.into(), ..plain() }
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn a_key_that_changes_often_still_reaches_the_front() {
 fn an_old_value_does_not_follow_the_one_that_superseded_it() {
     let mut bench = Bench::new(Bound::Items(9), WhenFull::Shed);
     bench.send("old", keyed(1));
-    bench.send("new", Label { level: Level::CriticalPlus, ..keyed(1) });
+    bench.send("new", Label { level: Level::CriticalPlus.into(), ..keyed(1) });
     assert_eq!(bench.drain(), ["new"]);
     assert_eq!(bench.losses(), [("old", Superseded)]);
 }

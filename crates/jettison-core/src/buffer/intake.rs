@@ -50,7 +50,7 @@ impl<T> Buffer<T> {
             return self.push_with_care(clock, offered, dropped);
         }
         self.count_in(label);
-        self.keep(offered.take().expect(OFFERED));
+        self.keep(offered);
         Ok(())
     }
 
@@ -90,30 +90,30 @@ impl<T> Buffer<T> {
                 _ => {}
             }
         }
-        let item = offered.take().expect(OFFERED);
         if let Some(reason) = refused {
             self.count_sent(label.level.get()).dropped[reason] += 1;
-            dropped(item, reason);
+            dropped(offered.take().expect(OFFERED), reason);
             return Ok(());
         }
         self.count_in(&label);
         match predecessor {
             Some((ticket, _)) => {
+                let item = offered.take().expect(OFFERED);
                 let old = self.store.replace(ticket, item).expect("the predecessor is waiting");
                 self.count_out(&old.label);
                 self.levels[old.label.level.get()].dropped[DropReason::Superseded] += 1;
                 dropped(old, DropReason::Superseded);
             }
-            None => self.keep(item),
+            None => self.keep(offered),
         }
         self.shed_excess(dropped);
         Ok(())
     }
 
     #[inline(always)]
-    fn keep(&mut self, item: Labelled<T>) {
+    fn keep(&mut self, offered: &mut Option<Labelled<T>>) {
         self.credits = self.credits.map(|credits| credits - 1);
-        self.store.push(item);
+        self.store.push(offered);
     }
 
     #[inline]

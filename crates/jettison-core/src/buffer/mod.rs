@@ -99,6 +99,11 @@ impl<T> Buffer<T> {
         }
     }
 
+    /// The bound: in bytes for a bound in bytes, and otherwise in items.
+    pub fn capacity(&self) -> u64 {
+        self.capacity
+    }
+
     /// Whether it takes no more items.
     #[inline]
     pub fn is_closed(&self) -> bool {
@@ -128,8 +133,22 @@ impl<T> Buffer<T> {
 
     #[inline(always)]
     fn take(&mut self, clock: impl Fn() -> Time, dropped: Dropped<'_, T>) -> Option<Labelled<T>> {
-        while !self.is_empty() {
-            self.flow.step(&clock);
+        if self.is_empty() {
+            return None;
+        }
+        self.flow.step(&clock);
+        let item = match self.store.pop_plain() {
+            Some(item) => item,
+            None => self.pop_worthwhile(clock, dropped)?,
+        };
+        self.count_out(&item.label);
+        self.flow.totals.taken += 1;
+        Some(item)
+    }
+
+    #[inline(never)]
+    fn pop_worthwhile(&mut self, clock: impl Fn() -> Time, dropped: Dropped<'_, T>) -> Option<Labelled<T>> {
+        loop {
             let overtaken = self.store.next_is_overtaken();
             let item = self.store.pop()?;
             if overtaken {
@@ -137,12 +156,9 @@ impl<T> Buffer<T> {
             } else if item.label.has_expired(&clock) {
                 self.discard(item, DropReason::Expired, dropped);
             } else {
-                self.count_out(&item.label);
-                self.flow.totals.taken += 1;
                 return Some(item);
             }
         }
-        None
     }
 
     #[inline]
@@ -163,7 +179,7 @@ impl<T> Buffer<T> {
         self.flow.totals.used += u64::from(label.size);
     }
 
-    #[inline]
+    #[inline(always)]
     fn count_out(&mut self, label: &Label) {
         self.levels[label.level.get()].waiting -= 1;
         self.flow.release(label.size);

@@ -32,12 +32,24 @@ impl<T> Store<T> {
         Self::Ordered(Box::new(Ordered { queue, by_value, stale: Vec::new(), random: Rng::with_seed(seed) }))
     }
 
+    /// Each kind takes the item out by itself, which spares the ring a copy.
     #[inline(always)]
-    pub(super) fn push(&mut self, item: Labelled<T>) {
+    pub(super) fn push(&mut self, offered: &mut Option<Labelled<T>>) {
         match self {
-            Self::Ring(ring) => ring.push(item),
-            Self::Ordered(ordered) => ordered.push(item),
+            Self::Ring(ring) => {
+                if let Some(item) = offered.take() {
+                    ring.push(item);
+                }
+            }
+            Self::Ordered(ordered) => ordered.push(offered),
         }
+    }
+
+    /// The next item, if it is in a ring and cannot have become worthless.
+    #[inline(always)]
+    pub(super) fn pop_plain(&mut self) -> Option<Labelled<T>> {
+        let Self::Ring(ring) = self else { return None };
+        if ring.front()?.deadline == Time::NEVER { ring.pop() } else { None }
     }
 
     /// The next item to deliver.
@@ -109,7 +121,8 @@ impl<T> Ordered<T> {
     }
 
     #[inline(never)]
-    fn push(&mut self, item: Labelled<T>) {
+    fn push(&mut self, offered: &mut Option<Labelled<T>>) {
+        let Some(item) = offered.take() else { return };
         if self.by_value
             && let Some(predecessor) = self.queue.superseded_by(&item)
         {
@@ -126,7 +139,7 @@ impl<T> Ordered<T> {
         self.queue.earliest_of(self.queue.highest_level()?)
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn pop(&mut self) -> Option<Labelled<T>> {
         self.queue.serve(self.next()?).map(|entry| entry.work)
     }
@@ -134,7 +147,9 @@ impl<T> Ordered<T> {
     #[inline(never)]
     fn next_is_overtaken(&self) -> bool {
         let next = self.next().and_then(|next| self.queue.get(next));
-        next.is_some_and(|next| next.work.label.key.is_some() && self.queue.superseded_by(&next.work).is_none())
+        next.is_some_and(|next| {
+            next.work.label.key.is_some() && self.queue.superseded_by(&next.work).is_none()
+        })
     }
 
     fn shed(&mut self) -> Option<(Labelled<T>, DropReason)> {

@@ -31,7 +31,7 @@ impl<T> Receiver<T> {
     /// Waits for the next item. `None` means that the buffer is closed and empty.
     #[inline]
     pub fn recv(&self) -> impl Future<Output = Option<Item<T>>> {
-        self.wait_for(pop)
+        Guard { shared: &self.shared, wait: Wait::FUTURE }
     }
 
     /// The next item, if there is one now.
@@ -101,21 +101,41 @@ fn poll_take<T, R>(
     cx: &mut task::Context<'_>,
     take: impl FnOnce(&mut Buffer<Named<T>>, Dropped<'_, Named<T>>) -> Option<R>,
 ) -> Poll<Option<R>> {
-    shared.poll(cx, |state, dropped, waker| {
-        let taken = take(&mut state.core, dropped);
-        if taken.is_none() && !state.core.is_closed() {
-            state.idle.park(wait, 1, waker);
-            return Poll::Pending;
-        }
-        state.idle.leave(wait);
-        Poll::Ready(taken)
-    })
+    shared.poll(
+        cx,
+        #[inline(always)]
+        |state, dropped, waker| {
+            let taken = take(&mut state.core, dropped);
+            if taken.is_none() && !state.core.is_closed() {
+                state.idle.park(wait, 1, waker);
+                return Poll::Pending;
+            }
+            state.idle.leave(wait);
+            Poll::Ready(taken)
+        },
+    )
 }
 
-/// Ends a future's wait when the future is dropped.
+/// The future of a receive. Dropping it ends the wait.
 struct Guard<'a, T> {
     shared: &'a Shared<T>,
     wait: Wait,
+}
+
+impl<T> Future for Guard<'_, T> {
+    type Output = Option<Item<T>>;
+
+    #[inline(always)]
+    fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Self::Output> {
+        let Self { shared, wait } = self.get_mut();
+        poll_take(
+            shared,
+            wait,
+            cx,
+            #[inline(always)]
+            |core, dropped| pop(core, dropped),
+        )
+    }
 }
 
 impl<T> Drop for Guard<'_, T> {

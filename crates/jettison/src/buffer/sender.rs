@@ -46,8 +46,7 @@ impl<T> Sender<T> {
     #[inline(always)]
     pub fn send(&self, item: impl Into<Item<T>>) -> impl Future<Output = Result<(), SendError<T>>> {
         let item = Some(item.into().0);
-        let mut guard = Guard { shared: &self.shared, sending: Sending { item, wait: Wait::FUTURE } };
-        poll_fn(move |cx| guard.poll_send(cx))
+        Guard { shared: &self.shared, sending: Sending { item, wait: Wait::FUTURE } }
     }
 
     /// Sends without waiting. Where [`send`](Self::send) would wait, the item comes back.

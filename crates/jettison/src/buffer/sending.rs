@@ -1,5 +1,6 @@
 //! One send, from its first try until it is taken, handed back or cancelled.
 
+use std::pin::Pin;
 use std::task::{self, Poll};
 
 use jettison_core::buffer::Dropped;
@@ -12,7 +13,12 @@ use crate::clock;
 
 impl<T> State<T> {
     #[inline(always)]
-    pub(super) fn offer(&mut self, item: &mut Offered<T>, wait: &Wait, dropped: Dropped<'_, Named<T>>) -> Result<(), Rejection> {
+    pub(super) fn offer(
+        &mut self,
+        item: &mut Offered<T>,
+        wait: &Wait,
+        dropped: Dropped<'_, Named<T>>,
+    ) -> Result<(), Rejection> {
         if self.blocked.is_anothers_turn(wait)
             && let Some(reason) = item.as_ref().and_then(|item| self.core.reason_to_yield(item))
         {
@@ -44,23 +50,31 @@ pub(super) struct Sending<T> {
 
 impl<T> Sending<T> {
     #[inline(always)]
-    pub(super) fn poll_send(&mut self, shared: &Shared<T>, cx: &mut task::Context<'_>) -> Poll<Result<(), SendError<T>>> {
+    pub(super) fn poll_send(
+        &mut self,
+        shared: &Shared<T>,
+        cx: &mut task::Context<'_>,
+    ) -> Poll<Result<(), SendError<T>>> {
         if !self.wait.has_begun() {
             shared.measure(&mut self.item);
         }
-        let sent = shared.poll(cx, |state, dropped, waker| {
-            let sent = state.offer(&mut self.item, &self.wait, dropped);
-            if let (Err(reason), Some(item)) = (sent, &self.item) {
-                if state.core.should_wait(reason) {
-                    state.blocked.insist(&self.wait);
-                    state.blocked.park(&mut self.wait, item.label.size, waker);
-                    return Poll::Pending;
+        let sent = shared.poll(
+            cx,
+            #[inline(always)]
+            |state, dropped, waker| {
+                let sent = state.offer(&mut self.item, &self.wait, dropped);
+                if let (Err(reason), Some(item)) = (sent, &self.item) {
+                    if state.core.should_wait(reason) {
+                        state.blocked.insist(&self.wait);
+                        state.blocked.park(&mut self.wait, item.label.size, waker);
+                        return Poll::Pending;
+                    }
+                    state.hand_back(&self.item);
                 }
-                state.hand_back(&self.item);
-            }
-            state.blocked.leave(&mut self.wait);
-            Poll::Ready(sent)
-        });
+                state.blocked.leave(&mut self.wait);
+                Poll::Ready(sent)
+            },
+        );
         sent.map(|sent| outcome(sent, &mut self.item))
     }
 
@@ -99,16 +113,22 @@ impl<T> Sending<T> {
     }
 }
 
-/// Cancels a future's send when the future is dropped, polled or not.
+/// The future of a send. Dropping it cancels the send, polled or not.
 pub(super) struct Guard<'a, T> {
     pub(super) shared: &'a Shared<T>,
     pub(super) sending: Sending<T>,
 }
 
-impl<T> Guard<'_, T> {
-    #[inline]
-    pub(super) fn poll_send(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<(), SendError<T>>> {
-        self.sending.poll_send(self.shared, cx)
+/// The item is never pinned.
+impl<T> Unpin for Guard<'_, T> {}
+
+impl<T> Future for Guard<'_, T> {
+    type Output = Result<(), SendError<T>>;
+
+    #[inline(always)]
+    fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Self::Output> {
+        let Self { shared, sending } = self.get_mut();
+        sending.poll_send(shared, cx)
     }
 }
 

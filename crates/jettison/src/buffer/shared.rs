@@ -32,6 +32,9 @@ pub(super) struct Hooks<T> {
 pub(super) struct Shared<T> {
     state: Mutex<State<T>>,
     hooks: Hooks<T>,
+    /// Spins to stand back for when the lock is taken. A run of items cannot be longer than the bound.
+    #[cfg_attr(jettison_loom, allow(dead_code))]
+    pause: u64,
 }
 
 pub(super) struct State<T> {
@@ -46,15 +49,20 @@ impl<T> Shared<T> {
     pub(super) fn new(core: Buffer<Named<T>>, hooks: Hooks<T>) -> Self {
         let state =
             State { core, blocked: Waiters::default(), idle: Waiters::default(), senders: 0, receivers: 0 };
-        Self { state: Mutex::new(state), hooks }
+        Self { pause: (state.core.capacity() / 4).clamp(1, 128), state: Mutex::new(state), hooks }
     }
 
     /// Notes how much of the bound the item takes.
     #[inline(always)]
     pub(super) fn measure(&self, offered: &mut Offered<T>) {
         let Some(item) = offered else { return };
-        let bytes = |size_by: &SizeBy<T>| u32::try_from(size_by(&item.value.value)).unwrap_or(u32::MAX).max(1);
-        item.label.size = self.hooks.size_by.as_ref().map_or(1, bytes);
+        let bytes =
+            |size_by: &SizeBy<T>| u32::try_from(size_by(&item.value.value)).unwrap_or(u32::MAX).max(1);
+        let size = self.hooks.size_by.as_ref().map_or(1, bytes);
+        // A narrow write just before the item is copied would stall the processor.
+        if item.label.size != size {
+            item.label.size = size;
+        }
     }
 
     /// Changes the state, wakes those who can go on, and reports what was dropped.
@@ -62,7 +70,8 @@ impl<T> Shared<T> {
     pub(super) fn update<R>(&self, change: impl FnOnce(&mut State<T>, Dropped<'_, Named<T>>) -> R) -> R {
         let mut losses: Option<Losses<T>> = None;
         let mut state = self.lock();
-        let result = change(&mut state, &mut |item, reason| losses.get_or_insert_default().push((item, reason)));
+        let result =
+            change(&mut state, &mut |item, reason| losses.get_or_insert_default().push((item, reason)));
         if state.blocked.is_empty() && state.idle.is_empty() {
             drop(state);
         } else {
@@ -90,11 +99,11 @@ impl<T> Shared<T> {
     #[cfg(not(jettison_loom))]
     #[cold]
     fn lock_after_a_pause(&self) -> parking_lot::MutexGuard<'_, State<T>> {
-        let after = |spins| {
-            (0..spins).for_each(|_| std::hint::spin_loop());
+        let after = |times: u64| {
+            (0..times * self.pause).for_each(|_| std::hint::spin_loop());
             self.state.try_lock()
         };
-        [128, 128, 256, 256, 512].into_iter().find_map(after).unwrap_or_else(|| self.state.lock())
+        [1, 1, 2, 2, 4, 8].into_iter().find_map(after).unwrap_or_else(|| self.state.lock())
     }
 
     /// An update from a task. A loop that is never made to wait still yields to the runtime now and then,
@@ -106,7 +115,10 @@ impl<T> Shared<T> {
         change: impl FnOnce(&mut State<T>, Dropped<'_, Named<T>>, &Waker) -> Poll<R>,
     ) -> Poll<R> {
         let budget = ready!(coop::poll_proceed(cx));
-        let result = self.update(|state, dropped| change(state, dropped, cx.waker()));
+        let result = self.update(
+            #[inline(always)]
+            |state, dropped| change(state, dropped, cx.waker()),
+        );
         if result.is_ready() {
             budget.made_progress();
             // All that dropping it would do now is cost a call.

@@ -61,7 +61,10 @@ fn every_item_has_an_expected_weight_of_one() {
     for seed in 0..RUNS {
         let mut bench = Bench::with(&Settings::new(Bound::Items(8), WhenFull::Sample), seed);
         for index in 0..weights.len() {
-            bench.send(index, Label { level: Level::ALL[index % 4].into(), tenant: index as u64 % 3, ..plain() });
+            bench.send(
+                index,
+                Label { level: Level::ALL[index % 4].into(), tenant: index as u64 % 3, ..plain() },
+            );
             let pops = match index {
                 20 => 2,
                 39 => 8,

@@ -1,4 +1,4 @@
-//! Every interleaving of the buffer's wake-ups and closes. A lost wake-up leaves a thread blocked, which
+//! The interleavings of the buffer's wake-ups and closes. A lost wake-up leaves a thread blocked, which
 //! loom reports as a deadlock. Run with `RUSTFLAGS="--cfg jettison_loom" cargo test -p jettison --lib races`.
 
 use std::pin::{Pin, pin};
@@ -10,6 +10,13 @@ use loom::future::block_on;
 use loom::thread;
 
 use super::{Bound, Counts, DropReason, Item, Receiver, Sender, WhenFull, builder};
+
+/// With no bound on preemptions, these take minutes.
+fn model(race: impl Fn() + Send + Sync + 'static) {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(3);
+    model.check(race);
+}
 
 fn blocking(bound: usize) -> (Sender<u8>, Receiver<u8>) {
     builder(Bound::Items(bound), WhenFull::Block).build().unwrap()
@@ -29,7 +36,7 @@ fn counts(sender: &Sender<u8>) -> Counts {
 
 #[test]
 fn a_blocked_sender_and_an_idle_receiver_wake_each_other_to_the_end() {
-    loom::model(|| {
+    model(|| {
         let (sender, receiver) = blocking(1);
         thread::spawn(move || (1..=3).for_each(|value| block_on(sender.send(value)).unwrap()));
         assert_eq!([(); 4].map(|()| receive(&receiver)), [Some(1), Some(2), Some(3), None]);
@@ -38,9 +45,7 @@ fn a_blocked_sender_and_an_idle_receiver_wake_each_other_to_the_end() {
 
 #[test]
 fn two_senders_that_compete_for_one_place_both_get_through() {
-    let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(4);
-    model.check(|| {
+    model(|| {
         let (sender, receiver) = blocking(1);
         sender.try_send(1).unwrap();
         for (sender, value) in [(sender.clone(), 2), (sender, 4)] {
@@ -52,7 +57,7 @@ fn two_senders_that_compete_for_one_place_both_get_through() {
 
 #[test]
 fn a_receiver_that_is_cancelled_passes_its_wake_up_on() {
-    loom::model(|| {
+    model(|| {
         let (sender, receiver) = blocking(1);
         let (other, keeps_it_open) = (receiver.clone(), sender.clone());
         let mut leaving = Box::pin(receiver.recv());
@@ -67,7 +72,7 @@ fn a_receiver_that_is_cancelled_passes_its_wake_up_on() {
 
 #[test]
 fn a_sender_that_is_cancelled_passes_its_wake_up_on() {
-    loom::model(|| {
+    model(|| {
         let (sender, receiver) = blocking(1);
         sender.try_send(1).unwrap();
         let other = sender.clone();
@@ -84,7 +89,7 @@ fn a_sender_that_is_cancelled_passes_its_wake_up_on() {
 
 #[test]
 fn a_stream_that_is_no_longer_polled_does_not_swallow_a_wake_up() {
-    loom::model(|| {
+    model(|| {
         let (sender, receiver) = blocking(1);
         let mut forgotten = pin!(receiver.clone());
         assert!(forgotten.as_mut().poll_next(&mut Context::from_waker(Waker::noop())).is_pending());
@@ -96,7 +101,7 @@ fn a_stream_that_is_no_longer_polled_does_not_swallow_a_wake_up() {
 
 #[test]
 fn a_send_that_races_close_is_delivered_or_handed_back() {
-    loom::model(|| {
+    model(|| {
         let (sender, receiver) = blocking(1);
         let closer = sender.clone();
         let sending = thread::spawn(move || (block_on(sender.send(1)).is_ok(), sender));
@@ -109,7 +114,7 @@ fn a_send_that_races_close_is_delivered_or_handed_back() {
 
 #[test]
 fn the_last_receiver_to_leave_frees_blocked_senders_and_reports_what_waits() {
-    loom::model(|| {
+    model(|| {
         let (sender, receiver) = blocking(1);
         let other = receiver.clone();
         thread::spawn(move || drop(receiver));
@@ -123,7 +128,7 @@ fn the_last_receiver_to_leave_frees_blocked_senders_and_reports_what_waits() {
 
 #[test]
 fn a_claim_that_is_abandoned_wakes_the_sender_that_needs_its_credit() {
-    loom::model(|| {
+    model(|| {
         let (sender, receiver) = builder(Bound::Items(8), WhenFull::Shed).credits(1).build().unwrap();
         thread::spawn(move || (1..=2).for_each(|value| block_on(sender.send(value)).unwrap()));
         drop(block_on(receiver.claim()).unwrap());

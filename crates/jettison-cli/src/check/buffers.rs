@@ -3,16 +3,7 @@
 use indicatif::HumanCount;
 use jettison::policy::Policy;
 
-/// The proxy's fixed bounds.
-mod bounds {
-    pub const BACKLOG: u32 = 65_535;
-    pub const HANDOVER_QUEUE: usize = 1024;
-    pub const REQUEST_WINDOW: u32 = 128 * 1024;
-    pub const RESPONSE_WINDOW: u32 = 256 * 1024;
-    pub const BUFFER_BYTES: usize = 256 * 1024;
-    pub const REPLAY_BYTES: usize = 64 * 1024;
-    pub const MAX_IDLE: usize = 1024;
-}
+use crate::proxy::bounds;
 
 /// Each buffer's name, its bound, and what happens when it is full.
 pub fn of(policy: &Policy) -> Vec<[String; 3]> {

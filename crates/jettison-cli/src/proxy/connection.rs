@@ -27,7 +27,7 @@ use super::tunnel::Tunnel;
 use super::worker::{LocalExecutor, Worker};
 
 /// How much of a request's body may wait here while the request waits for a slot.
-const STREAM_WINDOW: u32 = 128 * 1024;
+pub const REQUEST_WINDOW: u32 = 128 * 1024;
 
 /// Which address a connection came in by.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -182,10 +182,10 @@ async fn serve_http2(connection: &Rc<Connection>, io: CallerIo) {
         http2::Builder::new(LocalExecutor)
             .max_concurrent_streams(limits.max_streams)
             .max_header_list_size(limits.max_header_bytes)
-            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_stream_window_size(REQUEST_WINDOW)
             // Room for every stream, so that the bodies of waiting requests cannot stall admitted ones.
             .initial_connection_window_size(
-                STREAM_WINDOW.saturating_mul(limits.max_streams).min(LARGEST_WINDOW)
+                REQUEST_WINDOW.saturating_mul(limits.max_streams).min(LARGEST_WINDOW)
             )
             .max_send_buf_size(BUFFER_BYTES)
             .serve_connection(TokioIo::new(io), service)

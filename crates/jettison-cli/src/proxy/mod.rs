@@ -36,6 +36,15 @@ pub use self::server::Proxy;
 pub use self::settings::Settings;
 pub use self::source::Args;
 
+/// The fixed bounds that `jettison check` lists.
+pub mod bounds {
+    pub use super::connection::REQUEST_WINDOW;
+    pub use super::listener::BACKLOG;
+    pub use super::transport::BUFFER_BYTES;
+    pub use super::upstream::{MAX_IDLE, REPLAY_BYTES, RESPONSE_WINDOW};
+    pub use super::worker::HANDOVER_QUEUE;
+}
+
 const DEFAULT_ADMIN: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 9901));
 const FILE_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -47,7 +56,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let _ = rustix::thread::disable_transparent_huge_pages(true);
     // Before anything listens, so that an early signal cannot kill a proxy that looks ready.
     let mut signals = Signals::new()?;
-    let policy = args.policy()?;
+    let policy =
+        args.policy().map_err(|error| error.downcast_ref().map(crate::check::render).unwrap_or(error))?;
     let mut reloader = Reloader::new(&args, &policy);
     let proxy = Proxy::start(&policy)?;
     if policy.admin.is_none()

@@ -41,6 +41,9 @@ impl Args {
         if !self.trust.is_empty() {
             policy.trust.clone_from(&self.trust);
         }
+        if let Some(mistake) = policy.validate().into_iter().next() {
+            return Err(mistake.into());
+        }
         Ok(policy)
     }
 

@@ -19,7 +19,7 @@ use super::settings::Settings;
 use super::upstream::Upstream;
 
 /// Connections on their way to a worker. When it is full, newcomers wait in the kernel's backlog.
-const HANDOVER_QUEUE: usize = 1024;
+pub const HANDOVER_QUEUE: usize = 1024;
 
 /// With more connections than this in the process, idle ones give up their buffers between requests.
 const CROWD: usize = 512;

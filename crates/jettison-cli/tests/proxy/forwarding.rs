@@ -67,6 +67,17 @@ fn bodies_stream_both_ways_with_trailers() {
 }
 
 #[test]
+fn a_response_may_have_many_fields() {
+    let (upstream, proxy) = Manual::with_proxy("");
+    let mut caller = proxy.connect();
+    caller.ask("GET /", "");
+    let mut service = upstream.accept();
+    service.read();
+    service.send(&format!("HTTP/1.1 204 No Content\r\n{}\r\n", "set-cookie: a=b\r\n".repeat(200)));
+    assert_eq!(caller.read().head.matches("set-cookie").count(), 200);
+}
+
+#[test]
 fn a_response_that_breaks_off_does_not_look_whole() {
     let (upstream, proxy) = Manual::with_proxy("");
     let mut caller = proxy.connect();

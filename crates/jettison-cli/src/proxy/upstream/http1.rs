@@ -33,8 +33,11 @@ use crate::proxy::headers;
 use crate::proxy::transport::{BUFFER_BYTES, Transport};
 
 /// When the pool is full, the connection that has been idle for longest is closed.
-const MAX_IDLE: usize = 1024;
+pub const MAX_IDLE: usize = 1024;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// hyper's default of 100 would turn a response with many cookies into a 502.
+const MAX_FIELDS: usize = 256;
 
 type Outgoing = Either<Admitted, Empty<bytes::Bytes>>;
 
@@ -94,8 +97,11 @@ impl Pool {
     ) -> Result<Response<Download>, Failure> {
         let check_open = Arc::new(AtomicBool::new(false));
         let io = Checked { transport: in_time(dialer.for_http1()).await?, check_open: check_open.clone() };
-        let (mut sender, driver) =
-            Builder::new().max_buf_size(BUFFER_BYTES).handshake(TokioIo::new(io)).await?;
+        let (mut sender, driver) = Builder::new()
+            .max_buf_size(BUFFER_BYTES)
+            .max_headers(MAX_FIELDS)
+            .handshake(TokioIo::new(io))
+            .await?;
         spawn_local(driver.with_upgrades());
         let response = sender.send_request(request).await?;
         Ok(self.lend(Connection { sender, check_open }, response))

@@ -24,7 +24,7 @@ use crate::proxy::transport::{BUFFER_BYTES, LARGEST_WINDOW};
 use crate::proxy::worker::LocalExecutor;
 
 /// How much of a response may wait here for a slow caller.
-const STREAM_WINDOW: u32 = 256 * 1024;
+pub const RESPONSE_WINDOW: u32 = 256 * 1024;
 
 /// What RFC 9113 asks servers to allow. Assumed until the upstream's settings arrive.
 const USUAL_STREAMS: usize = 100;
@@ -110,7 +110,7 @@ impl Pool {
             return Ok(None);
         }
         let (sender, mut driver) = Builder::new(LocalExecutor)
-            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_stream_window_size(RESPONSE_WINDOW)
             // So that streams with slow callers cannot stall the rest.
             .initial_connection_window_size(LARGEST_WINDOW)
             .initial_max_send_streams(USUAL_STREAMS)

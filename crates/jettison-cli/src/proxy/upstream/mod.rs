@@ -21,6 +21,9 @@ use jettison::wire::Protocol;
 
 use self::dial::Dialer;
 pub use self::dial::Target;
+pub use self::http1::MAX_IDLE;
+pub use self::http2::RESPONSE_WINDOW;
+pub use self::tape::REPLAY_BYTES;
 use super::failure::Failure;
 use super::roster::Roster;
 use super::upload::Upload;

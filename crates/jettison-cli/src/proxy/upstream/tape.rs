@@ -12,7 +12,7 @@ use super::Admitted;
 use crate::proxy::failure::BoxError;
 
 /// Past either bound the recording is dropped, and the request cannot be sent again.
-const MAX_BYTES: usize = 64 * 1024;
+pub const REPLAY_BYTES: usize = 64 * 1024;
 const MAX_CHUNKS: usize = 64;
 
 pub struct Tape {
@@ -79,7 +79,7 @@ impl Body for Tape {
         let fits = |chunk: &&Bytes| {
             reel.complete
                 && reel.recording.len() < MAX_CHUNKS
-                && reel.recording.iter().map(Bytes::len).sum::<usize>() + chunk.len() <= MAX_BYTES
+                && reel.recording.iter().map(Bytes::len).sum::<usize>() + chunk.len() <= REPLAY_BYTES
         };
         if let Some(chunk) = frame.as_ref().ok().and_then(Frame::data_ref).filter(fits) {
             reel.recording.push(chunk.clone());

@@ -204,7 +204,8 @@ impl Member {
     /// Runs a connection until it ends or is dismissed.
     pub async fn supervise(&self, mut connection: Pin<&mut impl Future<Output = ()>>) {
         let activity = &*self.activity;
-        poll_fn(|cx| Poll::Ready(*activity.waker.lock() = Some(cx.waker().clone()))).await;
+        let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+        *activity.waker.lock() = Some(waker);
         poll_fn(|cx| {
             // Polling first lets a request that has just arrived save its connection.
             let ended = connection.as_mut().poll(cx).is_ready();

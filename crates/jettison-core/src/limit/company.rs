@@ -33,6 +33,8 @@ pub(super) struct Company {
     belief: Belief,
     /// The baseline's level when it was last known not to include a queue.
     sound_level: f32,
+    /// Its level after the last rise that stood trial. Trials go on, more rarely, while the overload lasts.
+    tried_level: f32,
     /// How far the last round's latency was above that.
     excess: f32,
     /// The most that protected work may raise the limit to.
@@ -60,7 +62,7 @@ impl Company {
     pub(super) fn check(&mut self, verdict: Verdict, reading: &Reading, at: &Situation) -> Verdict {
         let lifts =
             matches!(verdict.lesson, Lesson::Replace(_) | Lesson::Confirm) && reading.stretch > TARGET;
-        if !lifts || at.level - self.sound_level < NOTABLE_RISE {
+        if !lifts || at.level - self.tried_level < NOTABLE_RISE {
             return verdict;
         }
         (self.belief, self.most_protected) = (Belief::Suspected, 2.0 * at.limit + 4.0);
@@ -76,15 +78,20 @@ impl Company {
         if !calm {
             self.strained_at = now;
         } else if now.seconds_since(self.strained_at) > beat {
-            *self = Self { sound_level: level, strained_at: self.strained_at, ..Self::default() };
+            *self = Self { sound_level: level, tried_level: level, strained_at: self.strained_at, ..Self::default() };
         }
         self.sound_level = self.sound_level.min(level);
+        self.tried_level = self.tried_level.min(level).max(self.sound_level);
         let sound = level - self.sound_level < NOTABLE_RISE;
         if sound {
             self.sound_at = now;
         }
         let beat = ((beat * 1e9) as u64).next_power_of_two();
-        let beat = if sound && self.excess < 3.0 * TARGET { beat * QUIET_BEATS } else { beat };
+        let beat = match self.belief {
+            Belief::Alone if level - self.tried_level < NOTABLE_RISE => beat * QUIET_BEATS * QUIET_BEATS,
+            Belief::Shared if sound && self.excess < 3.0 * TARGET => beat * QUIET_BEATS,
+            _ => beat,
+        };
         let next = Time::from_nanos((now.as_nanos() / beat + 1).saturating_mul(beat));
         let needed = self.belief != Belief::Alone || !sound && !calm;
         self.beat = needed.then(|| self.beat.map_or(next, |planned| planned.min(next)));
@@ -126,7 +133,8 @@ impl Company {
         if self.failed_trials < [2, 3, 5][self.belief as usize] {
             return verdict(resume, LimitReason::RoomToGrow, Lesson::None);
         }
-        *self = Self { sound_level: at.level + reading.latency_shift(), ..Self::default() };
+        (self.belief, self.failed_trials) = (Belief::Alone, 0);
+        self.tried_level = at.level + reading.latency_shift();
         verdict(resume, LimitReason::NewBaseline, Lesson::Replace(*reading))
     }
 

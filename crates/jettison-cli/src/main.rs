@@ -1,8 +1,11 @@
 //! The `jettison` binary: one module per command.
 
 mod check;
+mod demo;
 mod proxy;
+mod simulate;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -20,16 +23,22 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Overload a small real service, first bare and then through the proxy
+    Demo,
     /// Protect a service by standing in front of it
     Proxy(proxy::Args),
     /// Find the mistakes in a configuration file, and list its routes and buffers
     Check(check::Args),
+    /// Run scenarios through the real gate, on virtual time
+    Simulate(simulate::Args),
 }
 
 fn main() -> ExitCode {
     let result: anyhow::Result<()> = match Cli::parse().command {
         Command::Proxy(args) => proxy::run(args),
         Command::Check(args) => check::run(args),
+        Command::Demo => demo::run(),
+        Command::Simulate(args) => simulate::run(args),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
@@ -37,5 +46,13 @@ fn main() -> ExitCode {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE
         }
+    }
+}
+
+/// A reader that leaves early, as `head` does, is no failure.
+fn print(text: &str) -> anyhow::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
     }
 }

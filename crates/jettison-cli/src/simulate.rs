@@ -70,7 +70,11 @@ fn describe(name: &str, scenario: &Scenario, report: &Report) -> Result<String, 
         write!(text, "{:14}{got:10.2}", figure.to_string())?;
         if let Some(want) = scenario.want.get(figure) {
             let bound = if figure.is_floor() { "at least" } else { "at most" };
-            write!(text, "   {} {bound} {want}", if report.missed.contains(figure) { "MISSED:" } else { "met:" })?;
+            write!(
+                text,
+                "   {} {bound} {want}",
+                if report.missed.contains(figure) { "MISSED:" } else { "met:" }
+            )?;
         }
         writeln!(text)?;
     }

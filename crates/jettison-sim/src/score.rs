@@ -100,9 +100,9 @@ impl fmt::Display for Tally {
         writeln!(f, "level            offered    served   refused    failed  served %       p99")?;
         for (level, row) in Level::ALL.map(|level| (level, self.row(level))) {
             let LevelRow { offered, served, refused, failed, p99_ms } = row;
-            if offered > 0 {
-                // Rounded down, so that 100.0 means all.
-                let share = (served * 1000 / offered) as f64 / 10.0;
+            // Rounded down, so that 100.0 means all.
+            if let Some(thousandths) = (served * 1000).checked_div(offered) {
+                let share = thousandths as f64 / 10.0;
                 let p99 = p99_ms.map_or("-".into(), |ms| format!("{ms:.0} ms"));
                 writeln!(f, "{level:14}{offered:10}{served:10}{refused:10}{failed:10}{share:10.1}{p99:>10}")?;
             }

@@ -5,7 +5,6 @@ mod render;
 mod summary;
 
 use std::fs::File;
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Context;
@@ -13,6 +12,7 @@ use jettison::policy::{Mistake, Policy};
 use jettison::policy_file;
 
 pub use self::render::render;
+use crate::print;
 use crate::proxy::Settings;
 
 /// Arguments of `jettison check`.
@@ -34,14 +34,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Settings::new(&policy).with_context(|| format!("the proxy cannot start with {}", file.display()))?;
     }
     print(&format!("{} is valid.\n{}", file.display(), summary::of(&policy)))
-}
-
-/// A reader that leaves early, as `head` does, is no failure.
-fn print(text: &str) -> anyhow::Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
 }
 
 fn unreadable_files(policy: &Policy) -> Vec<Mistake> {

@@ -19,8 +19,12 @@ use crate::proxy::Proxy;
 const LOOPBACK: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 const RUN: Duration = Duration::from_secs(8);
 /// Requests a second: three times the service's capacity, of which the protected levels need 60%.
-const RATES: [(Level, f64); 4] =
-    [(Level::CriticalPlus, 30.0), (Level::Critical, 90.0), (Level::SheddablePlus, 160.0), (Level::Sheddable, 320.0)];
+const RATES: [(Level, f64); 4] = [
+    (Level::CriticalPlus, 30.0),
+    (Level::Critical, 90.0),
+    (Level::SheddablePlus, 160.0),
+    (Level::Sheddable, 320.0),
+];
 
 /// Runs both halves and prints a table for each.
 pub fn run() -> anyhow::Result<()> {

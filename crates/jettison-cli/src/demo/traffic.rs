@@ -53,7 +53,12 @@ fn schedule(rates: &[(Level, f64)], length: Duration) -> Vec<(Duration, Level)> 
     arrivals
 }
 
-async fn call(client: Client<HttpConnector, String>, uri: Uri, level: Level, due: Instant) -> (Level, Ending, f64) {
+async fn call(
+    client: Client<HttpConnector, String>,
+    uri: Uri,
+    level: Level,
+    due: Instant,
+) -> (Level, Ending, f64) {
     let exchange = async {
         let left = (due + TIMEOUT).saturating_duration_since(Instant::now());
         let request = Request::get(uri)

@@ -8,6 +8,8 @@ mod headroom;
 mod overload;
 mod snapshot;
 mod tenancy;
+#[cfg(test)]
+mod tests;
 mod waiting;
 
 use std::collections::VecDeque;

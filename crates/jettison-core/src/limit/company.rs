@@ -78,7 +78,12 @@ impl Company {
         if !calm {
             self.strained_at = now;
         } else if now.seconds_since(self.strained_at) > beat {
-            *self = Self { sound_level: level, tried_level: level, strained_at: self.strained_at, ..Self::default() };
+            *self = Self {
+                sound_level: level,
+                tried_level: level,
+                strained_at: self.strained_at,
+                ..Self::default()
+            };
         }
         self.sound_level = self.sound_level.min(level);
         self.tried_level = self.tried_level.min(level).max(self.sound_level);

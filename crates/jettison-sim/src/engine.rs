@@ -18,6 +18,7 @@ const LIMIT_NOTES: f64 = 100.0;
 /// Runs `scenario` behind gates that follow `policy`, or unprotected with `None`.
 pub fn simulate(scenario: &Scenario, policy: Option<&Policy>, seed: u64) -> Report {
     let mut random = fastrand::Rng::with_seed(seed);
+    let traffic = random.fork();
     let gates = policy.map(|policy| (0..scenario.gates).map(|_| Gate::new(policy, random.u64(..))).collect());
     let mut run = Run {
         scenario,
@@ -31,7 +32,7 @@ pub fn simulate(scenario: &Scenario, policy: Option<&Policy>, seed: u64) -> Repo
         gates: gates.unwrap_or_default(),
         service: Service::new(scenario),
         scorer: Scorer::new(scenario),
-        traffic: random.fork(),
+        traffic,
         random,
     };
     (0..scenario.streams.len()).for_each(|stream| run.plan_arrival(stream));

@@ -176,15 +176,13 @@ impl<W> Gate<W> {
     }
 
     /// Takes a slot again, whatever the load, for admitted work that gave its own back for a while.
-    /// It is not counted a second time. What is left of it is measured as a route class of its own.
+    /// It is not counted or measured a second time.
     pub fn resume(&mut self, now: Time, work: &Work) -> Permit {
         self.advance(now);
         self.in_flight += 1;
         self.levels[work.level].in_flight += 1;
         let (tenant, level, dues) = (work.tenant, work.level, Dues::default());
-        let rest = Work { route: work.route.rotate_left(17) ^ 0xa5a4, ..*work };
-        let tag = (self.now >= self.next_sample).then(|| self.measure(&rest, self.now));
-        let mut permit = Permit { started: self.now, tenant, charged: None, tag, level, dues };
+        let mut permit = Permit { started: self.now, tenant, charged: None, tag: None, level, dues };
         self.resume_as_tenant(&mut permit, work);
         permit
     }

@@ -8,8 +8,7 @@ use crate::Time;
 
 /// Below this mean latency, in seconds, a queue in the service costs less than holding work back does.
 const NEGLIGIBLE_LATENCY: f32 = 0.0015;
-/// One overload reply in sixteen weighs as much as the target stretch.
-const OVERLOAD_WEIGHT: f32 = 5.0;
+const MOST_REPLIES: f32 = 0.995;
 /// Samples are never quite independent, so even a constant latency is not taken as exact.
 const LEAST_SPREAD: f32 = 0.15;
 /// A class's baseline remembers about this many samples.
@@ -45,13 +44,16 @@ pub(super) struct Reading {
     pub(super) reply_error: f32,
     /// Whether most samples are known to have jumped, whatever their spread.
     pub(super) mostly_late: bool,
+    /// Mean baseline of the samples, in seconds.
+    usual: f32,
     latency: Fit,
 }
 
 impl Reading {
     /// Whether it can be acted on whatever it says.
     pub(super) fn is_exact(&self) -> bool {
-        self.error <= 0.07 && self.ended >= super::FEWEST_SAMPLES
+        // Requests that queue together are late together, so a handful proves little however alike they are.
+        self.error <= 0.07 && self.ended >= 3 * super::FEWEST_SAMPLES
     }
 
     /// Whether latency is far above its baseline, beyond doubt.
@@ -103,6 +105,8 @@ pub(super) struct Baseline {
     /// Deviation of log latency within a class.
     spread: f32,
     spread_weight: f32,
+    /// Mean baseline of recent traffic, in seconds. A short round may hold none of the rare slow requests.
+    usual: f32,
     /// Share of overload replies that come whatever the load.
     overloaded: f32,
 }
@@ -115,6 +119,7 @@ impl Baseline {
             variance: 1.0,
             spread: 0.5,
             spread_weight: 2.0,
+            usual: 0.0,
             overloaded: 0.0,
         }
     }
@@ -161,17 +166,20 @@ impl Baseline {
             samples.iter().filter(|sample| self.routes.0[usize::from(sample.class)].is_stream).count();
         let trust = trust * if 2 * streams > samples.len() { STREAM_WEIGHT } else { 1.0 };
         let shift = trust * latency.shift.min(noticeable.max(0.0));
-        let replies_term = OVERLOAD_WEIGHT * (overloaded - self.overloaded);
+        let replies_term = replies_stretch(overloaded) - replies_stretch(self.overloaded);
         let usual = values.iter().map(|value| value.baseline.exp()).sum::<f32>() / values.len().max(1) as f32;
-        let quick_share = (latency.baseline - self.spread.powi(2) / 2.0).exp() / usual;
+        let quick_share = (latency.baseline - self.spread.powi(2) / 2.0).exp() / usual.max(self.usual);
         Reading {
             stretch: shift + replies_term,
-            least_stretch: (quick_share.min(1.0) * shift.exp_m1()).ln_1p() + replies_term.min(overloaded),
-            error: (trust * latency.error).hypot(OVERLOAD_WEIGHT * reply_error),
+            least_stretch: (quick_share.min(1.0) * shift.exp_m1()).ln_1p()
+                + replies_term.min(-(1.0 - overloaded.min(MOST_REPLIES)).ln()),
+            error: (trust * latency.error)
+                .hypot(replies_stretch(overloaded) - replies_stretch(overloaded - reply_error)),
             in_flight: if latency.served > replies { latency.log_in_flight } else { in_flight / count }.exp(),
             ended: latency.served + replies,
             running: running / count,
             known: (values.len() as u32 + replies) as f32 / judged,
+            usual,
             mostly_late: fit::mostly_exceed(&values, JUMP),
             extra_replies: overloaded - self.overloaded,
             reply_error,
@@ -230,6 +238,8 @@ impl Baseline {
         let gain = self.variance / (self.variance + reading.error.powi(2));
         self.variance *= 1.0 - gain;
         self.routes.0.iter_mut().for_each(|class| class.baseline += gain * reading.latency.shift);
+        self.usual += (reading.usual - self.usual) * gain.max(0.2);
+        self.usual *= (gain * reading.latency.shift).exp();
         self.level += gain * reading.latency.shift;
         self.overloaded += gain * reading.extra_replies;
 
@@ -256,4 +266,10 @@ impl Baseline {
         self.meet_classes(samples, 0.0, now);
         self.variance = 1.0;
     }
+}
+
+/// The stretch that a share of overload replies stands for: how many were sent for each one served, and a
+/// steep start on top, since even a few hit protected work. One in sixteen equals the target.
+fn replies_stretch(share: f32) -> f32 {
+    4.0 * share.min(0.15) - (1.0 - share.min(MOST_REPLIES)).ln()
 }

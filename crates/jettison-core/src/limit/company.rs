@@ -16,6 +16,8 @@ const NOTABLE_RISE: f32 = 0.45;
 const SHORTEST_BEAT: f64 = 2.0;
 /// Once the baseline is sound, one beat in this many has a joint probe.
 const QUIET_BEATS: u64 = 4;
+/// A second rise within this many service times of the first is no coincidence.
+const SOON: f64 = 60.0;
 /// Each gate aims to keep this many slots' worth more in the service's queue, which evens out their shares.
 const FAIR_SLOTS: f32 = 1.0;
 
@@ -44,6 +46,8 @@ pub(super) struct Company {
     /// When the baseline last was sound, and when the gate last was bound or stretched.
     sound_at: Time,
     strained_at: Time,
+    /// When a probe last took a slower service for the new normal. Without that there is nothing to try.
+    rose_at: Option<Time>,
     beat: Option<Time>,
     probing: bool,
 }
@@ -59,10 +63,19 @@ impl Company {
     }
 
     /// Holds back a verdict of the search that would pile one untried rise on another.
-    pub(super) fn check(&mut self, verdict: Verdict, reading: &Reading, at: &Situation) -> Verdict {
-        let lifts =
-            matches!(verdict.lesson, Lesson::Replace(_) | Lesson::Confirm) && reading.stretch > TARGET;
-        if !lifts || at.level - self.tried_level < NOTABLE_RISE {
+    pub(super) fn check(
+        &mut self,
+        now: Time,
+        verdict: Verdict,
+        reading: &Reading,
+        at: &Situation,
+    ) -> Verdict {
+        if !matches!(verdict.lesson, Lesson::Replace(_)) || reading.stretch < NOTABLE_RISE {
+            return verdict;
+        }
+        let last = self.rose_at.replace(now);
+        let soon = last.is_some_and(|last| now.seconds_since(last) < SOON * f64::from(at.latency));
+        if !soon || at.level - self.tried_level < NOTABLE_RISE {
             return verdict;
         }
         (self.belief, self.most_protected) = (Belief::Suspected, 2.0 * at.limit + 4.0);
@@ -73,7 +86,7 @@ impl Company {
     pub(super) fn note(&mut self, now: Time, reading: &Reading, at: &Situation, level: f32) {
         self.excess = at.level + reading.stretch.min(2.0) - self.sound_level.min(level);
         // By the latency with no queue, which gates agree on however far each has drifted.
-        let beat = SHORTEST_BEAT.max(8.0 * f64::from(at.latency * (-self.excess.max(0.0)).exp()));
+        let beat = SHORTEST_BEAT.max(24.0 * f64::from(at.latency * (-self.excess.max(0.0)).exp()));
         let calm = at.wanted.is_none() && !at.overloaded && reading.stretch.abs() < TARGET;
         if !calm {
             self.strained_at = now;
@@ -98,7 +111,7 @@ impl Company {
             _ => beat,
         };
         let next = Time::from_nanos((now.as_nanos() / beat + 1).saturating_mul(beat));
-        let needed = self.belief != Belief::Alone || !sound && !calm;
+        let needed = self.belief != Belief::Alone || !sound && !calm && self.rose_at.is_some();
         self.beat = needed.then(|| self.beat.map_or(next, |planned| planned.min(next)));
     }
 
@@ -108,11 +121,17 @@ impl Company {
         // A climb after a real slowdown may be about to end the wait, and must not be interrupted.
         let lasting = overloaded || now.seconds_since(self.sound_at) > SHORTEST_BEAT;
         self.probing = self.belief != Belief::Alone || lasting;
-        self.probing.then(|| (self.excess + 0.15).exp().clamp(1.8, 16.0))
+        self.probing.then(|| {
+            (self.excess + 0.15).exp().clamp(1.8, if self.belief == Belief::Alone { 4.0 } else { 12.0 })
+        })
     }
 
     pub(super) fn judge_probe(&mut self, reading: &Reading, at: &Situation, resume: f32) -> Option<Verdict> {
-        if !(at.is_exact(reading) || reading.error < 0.1) {
+        // Alone, the question is only whether latency fell a long way, which a rough reading answers.
+        let alone = self.belief == Belief::Alone;
+        if !(at.is_exact(reading)
+            || reading.error < if alone && reading.stretch > -TARGET { 0.2 } else { 0.1 })
+        {
             return None;
         }
         self.probing = false;
@@ -123,7 +142,7 @@ impl Company {
             Belief::Suspected => TARGET,
             Belief::Shared => NOTABLE_RISE,
         };
-        if reading.stretch < -TARGET || excess < sound {
+        if reading.stretch < -TARGET - if alone { 2.0 * reading.error } else { 0.0 } || excess < sound {
             if reading.stretch.abs() < TARGET {
                 self.sound_level += 0.3 * excess;
             }
@@ -139,6 +158,10 @@ impl Company {
             return verdict(resume, LimitReason::RoomToGrow, Lesson::None);
         }
         (self.belief, self.failed_trials) = (Belief::Alone, 0);
+        if alone {
+            self.tried_level = at.level;
+            return verdict(resume, LimitReason::RoomToGrow, Lesson::None);
+        }
         self.tried_level = at.level + reading.latency_shift();
         verdict(resume, LimitReason::NewBaseline, Lesson::Replace(*reading))
     }

@@ -69,7 +69,7 @@ impl Limit {
 
     /// Ends a full round that has nothing to say, as when every answer is an error.
     fn pass_if_silent(&mut self, now: Time, reading: &Reading) {
-        if self.round.is_full() && reading.running < 0.2 {
+        if self.round.is_full() && reading.running < 0.2 && reading.ended < FEWEST_SAMPLES {
             if self.wanted.is_some() {
                 let resume = self.search.probe.take().map_or(1.1 * self.exact, |probe| probe.resume);
                 self.set(resume, LimitReason::RoomToGrow);
@@ -94,7 +94,7 @@ impl Limit {
             )));
         }
         if !self.company.is_in_charge() {
-            let verdict = self.company.check(self.search.judge(reading, at)?, reading, at);
+            let verdict = self.company.check(now, self.search.judge(reading, at)?, reading, at);
             if self.company.is_in_charge() {
                 self.search.stand_down();
             }

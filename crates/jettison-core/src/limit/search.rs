@@ -136,7 +136,15 @@ impl Search {
 
     fn grow(&mut self, wanted: f32, reading: &Reading, at: &Situation) -> Verdict {
         // Refining only from readings that happen to be low would drag the baseline down.
-        let unbiased = self.step > CLIMB || reading.stretch < -2.0 * at.noise(reading);
+        let lesson = if reading.stretch + 2.5 * at.noise(reading) < -TARGET {
+            // The service has become quicker, and a queue could hide in the difference.
+            self.step = self.step.min(0.1);
+            Lesson::Replace(*reading)
+        } else if self.step > CLIMB || reading.stretch < -2.0 * at.noise(reading) {
+            Lesson::Refine
+        } else {
+            Lesson::None
+        };
         (self.proven, self.anchor) = (self.proven.max(reading.in_flight), None);
         // A limit that binds only now and then says little about the service at that limit.
         let tested = at.limit.min(2.0 * reading.in_flight);
@@ -150,11 +158,7 @@ impl Search {
             Some((ceiling, _)) if limit < aim && limit < ceiling => 0.1,
             _ => 2.0 * self.step.max((limit / at.limit).ln()),
         };
-        Verdict {
-            limit,
-            reason: LimitReason::RoomToGrow,
-            lesson: if unbiased { Lesson::Refine } else { Lesson::None },
-        }
+        Verdict { limit, reason: LimitReason::RoomToGrow, lesson }
     }
 
     /// Latency is stretched a little, as it should be.
@@ -250,7 +254,10 @@ impl Search {
                 (false, false) => knee(reading).clamp(calm, midway.max(0.7 * at.limit)),
                 _ => calm,
             }
-        } else if reading.least_stretch < TARGET && !self.stepped_back && at.limit > at.least {
+        } else if reading.least_stretch < TARGET.max(0.35 * reading.stretch).min(0.5)
+            && !self.stepped_back
+            && at.limit > at.least
+        {
             // It may be only just past the knee, which a step back cures for less than a probe costs.
             self.stepped_back = true;
             knee(reading).min(at.limit - 1.0)

@@ -27,7 +27,7 @@ pub fn of(policy: &Policy) -> Vec<[String; 3]> {
             "idle ones are closed; else newcomers wait",
         ),
         row("Handover to a thread", format!("{} connections", bounds::HANDOVER_QUEUE), "accepting pauses"),
-        row("Request head", format!("{} bytes", count(connections.max_header_bytes)), "431"),
+        row("Request head", format!("{} bytes, 100 fields", count(connections.max_header_bytes)), "431"),
         row(
             "HTTP/2 streams",
             format!("{} a connection", count(connections.max_streams)),

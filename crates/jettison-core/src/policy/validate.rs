@@ -179,7 +179,8 @@ impl Review<'_> {
     fn level_name(&mut self, name: &LevelName, at: Vec<Step>) {
         if self.policy.resolve(name).is_none() {
             let own = self.policy.levels.iter().filter_map(|(_, settings)| settings.name.clone());
-            let choices = Level::ALL.iter().map(Level::to_string).chain(own).collect();
+            let choices =
+                Level::ALL.iter().map(Level::to_string).chain(own.filter(|name| is_token(name))).collect();
             self.mistakes.push(Mistake { at, message: "unknown level".into(), choices });
         }
     }
@@ -204,7 +205,7 @@ impl Review<'_> {
         for (position, method) in route.method.iter().enumerate() {
             let at = at!["routes", index, "method", position];
             let message = "expected a method such as \"GET\", or a list such as [\"GET\", \"POST\"]";
-            self.require(is_token(method.trim()) && !method.contains(['*', '|']), at, message);
+            self.require(is_method(method.trim()), at, message);
         }
         if let Some(host) = route.host.as_deref().map(str::trim) {
             let message =
@@ -266,6 +267,11 @@ impl Review<'_> {
 fn collide(a: SocketAddr, b: SocketAddr) -> bool {
     let covers = |a: SocketAddr, b: SocketAddr| a.ip().is_unspecified() && a.is_ipv4() == b.is_ipv4();
     a.port() == b.port() && a.port() != 0 && (a.ip() == b.ip() || covers(a, b) || covers(b, a))
+}
+
+/// Narrower than a token, so that `GET|POST` and `*` are caught. Every registered method fits.
+fn is_method(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-')
 }
 
 fn is_field_value(text: &str) -> bool {

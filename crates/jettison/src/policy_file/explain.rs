@@ -1,5 +1,7 @@
 //! Puts serde's complaints in the file's own terms, leaving out the values that they quote.
 
+use std::ops::Range;
+
 use jettison_core::policy::{Mistake, Step};
 
 use super::document::Node;
@@ -71,6 +73,13 @@ pub(super) fn choices(written: Option<&str>, choices: &[String]) -> Option<Strin
         Some(meant) => format!("did you mean `{meant}`? The choices are {all}"),
         None => format!("the choices are {all}"),
     })
+}
+
+/// Advice on a syntax error that comes from a character which word processors and web pages put in.
+pub(super) fn look_alike(text: &str, span: Range<usize>) -> Option<String> {
+    let at_fault = text.get(span.start..)?.char_indices().take_while(|(at, _)| *at < span.len().max(1));
+    let character = at_fault.map(|(_, character)| character).find(|character| !character.is_ascii())?;
+    Some(format!("U+{:04X} is not ASCII; type the key, spaces and quotes again", u32::from(character)))
 }
 
 fn nearest<'a>(written: &str, choices: &'a [String]) -> Option<&'a str> {

@@ -40,7 +40,11 @@ fn parse(text: &str) -> Result<Node<'_>, Vec<Problem>> {
     let line = |span: Range<usize>| text.as_bytes().iter().take(span.start).rposition(|byte| *byte == b'\n');
     let firsts = errors.iter().filter(|error| lines.insert(error.span().map(line))).take(MOST_PROBLEMS);
     Err(firsts
-        .map(|error| Problem { span: error.span(), message: error.message().into(), help: None })
+        .map(|error| Problem {
+            span: error.span(),
+            message: error.message().into(),
+            help: error.span().and_then(|span| explain::look_alike(text, span)),
+        })
         .collect())
 }
 

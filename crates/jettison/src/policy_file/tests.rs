@@ -92,6 +92,8 @@ fn every_mistake_is_reported_once_at_its_line() {
     assert_marked("limit.fixed = 0 #! at least 1\n[tls] #! missing key `key`\ncert = 'a'");
     assert_marked("listen = '0.0.0.0:80'\nadmin = 80 #! taken by `listen`");
     assert_marked("listen = '0.0.0.0:80'\nupstream = 'http://localhost' #! own `listen`");
+    assert_marked("admin\u{a0}= 80 #! U+00A0\nlisten = \u{201c}80\u{201d} #! U+201C");
+    assert_marked("[[routes]]\nmethod = 'POST.' #! expected a method");
     assert_marked("admin = yes #! quoted\nshadow = true\nshadow = true #! duplicate");
 }
 

@@ -35,7 +35,7 @@ impl Traffic {
         self.seen = Some(now);
         // The number in flight is about Poisson, so its swings grow with its square root.
         let swing = self.in_flight.get().unwrap_or(0.0).sqrt();
-        if !(0.75 * self.swing..=self.swing).contains(&swing) {
+        if !(0.55 * self.swing..=self.swing).contains(&swing) {
             self.swing = 1.05 * swing;
         }
     }

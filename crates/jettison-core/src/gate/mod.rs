@@ -312,7 +312,10 @@ impl<W> Gate<W> {
         let kept = self.levels[Level::Sheddable].headroom - self.levels[level].headroom;
         let quick = self.levels.iter().filter(|(_, other)| other.headroom <= self.levels[level].headroom);
         let allowed = self.in_flight + self.bulkheads.reserved < self.limit.most_slots();
-        kept > 0 && allowed && quick.map(|(_, other)| other.in_flight).sum::<u32>() < kept
+        // In a probe the levels above may use the whole lowered limit, so they never wait for slow work to drain.
+        let probing = self.limit.before_probe().is_some_and(|before| self.in_flight < before);
+        let room = if probing { self.limit.slots() - self.levels[level].headroom } else { kept };
+        kept > 0 && allowed && quick.map(|(_, other)| other.in_flight).sum::<u32>() < room
     }
 
     #[inline]
@@ -404,8 +407,9 @@ impl<W> Gate<W> {
 
     fn update_headroom(&mut self) {
         let pool = self.limit.slots() - self.bulkheads.floors;
-        for (level, &slots) in headroom::headroom(&self.traffic, self.now, pool).iter() {
-            self.levels[level].headroom = slots;
+        let usual = self.limit.before_probe().map_or(pool, |before| before - self.bulkheads.floors);
+        for (level, &slots) in headroom::headroom(&self.traffic, self.now, usual).iter() {
+            self.levels[level].headroom = slots.min(pool / 2);
         }
     }
 

@@ -119,6 +119,11 @@ impl Limit {
         self.slots
     }
 
+    /// The limit to which a probe will return, if one is under way.
+    pub(crate) fn before_probe(&self) -> Option<u32> {
+        self.search.probe.map(|probe| self.slots.max(probe.resume as u32))
+    }
+
     /// The policy's upper bound, which nothing may exceed.
     pub(crate) fn most_slots(&self) -> u32 {
         self.bounds.max

@@ -87,8 +87,7 @@ impl Limit {
             && at.wanted > Some(2.0 * at.limit)
             && self.began_with_a_queue(now, reading)
         {
-            return Some(self.search.start_probe(Probe::after_jump(
-                &reading.shifted_to(0.0),
+            return Some(self.search.start_probe(Probe::after_jump(&reading.first_round(at.limit, reading.error),
                 at.limit,
                 None,
             )));
@@ -148,7 +147,7 @@ impl Limit {
         }
         if !self.trimmed
             && self.wanted.is_some()
-            && self.search.is_steady()
+            && self.search.is_steady(self.exact)
             && reading.has_jumped(self.baseline.error())
         {
             self.drop_before_jump(now);

@@ -8,6 +8,7 @@ use super::baseline::Reading;
 use super::probe::{Finding, Probe};
 use super::verdict::{CALM, JUMP, Lesson, LimitReason, Situation, TARGET, Verdict, cause, knee};
 
+const FEW_SLOTS: f32 = 5.0;
 const LEAST_STEP: f32 = 0.04;
 /// Steps larger than this are a climb, which needs only rough readings.
 const CLIMB: f32 = 0.3;
@@ -59,9 +60,9 @@ impl Search {
         self.probe.map_or(self.step > 0.5, |probe| !probe.routine)
     }
 
-    /// Whether a change in latency cannot be the doing of a probe or a raise.
-    pub(super) fn is_steady(&self) -> bool {
-        self.probe.is_none() && self.raised_from.is_none()
+    /// Whether a jump in latency at `limit` cannot be the doing of a probe or a large raise.
+    pub(super) fn is_steady(&self, limit: f32) -> bool {
+        self.probe.is_none() && self.raised_from.is_none_or(|from| limit < 1.5 * from)
     }
 
     /// `None` while the evidence does not exceed the noise.
@@ -95,10 +96,10 @@ impl Search {
         (self.raised_from, self.anchor, self.step) = (None, None, self.step.min(CLIMB + 0.05));
         let calm = reading.stretch < CALM + at.noise(reading).min(0.3);
         if reading.stretch < CALM {
-            self.proven = (0.99 * self.proven).max(reading.in_flight);
+            self.proven = (0.985 * self.proven).max(reading.in_flight);
         }
         // A raise that the traffic never reached is untested, and would let a later surge queue unseen.
-        let tested = (1.5 * self.proven.max(reading.in_flight)).max(super::INITIAL);
+        let tested = (1.45 * self.proven.max(reading.in_flight)).max(super::INITIAL);
         let lesson = if calm { Lesson::Refine } else { Lesson::None };
         let (most, reason) = if jumped { (near, cause(reading)) } else { (tested, LimitReason::Unused) };
         Some(Verdict { limit: at.limit.min(most), reason, lesson })
@@ -107,10 +108,14 @@ impl Search {
     fn judge_bound(&mut self, wanted: f32, reading: &Reading, at: &Situation) -> Option<Verdict> {
         // Callers' patience is in seconds, not in rounds, so a slow service takes longer strides.
         self.step = self.step.min((1.0 + at.latency / 0.1).clamp(2.0, 4.0).ln());
-        // Our own raise is undone at once. A probe needs a fair reading to be compared with.
+        // A large raise of our own is undone at once. A probe needs a fair reading to be compared with.
         let comparable = reading.error <= 0.16 && reading.ended >= super::FEWEST_SAMPLES;
         let comparable = comparable && (at.delicate || reading.in_flight > 0.7 * at.limit);
-        if reading.has_jumped(at.baseline_error) && (self.raised_from.is_some() || comparable) {
+        let raise = self.raised_from.map_or(0.0, |from| (at.limit / from).ln());
+        let urgent = raise > 0.4 || raise > 0.0 && (at.delicate || reading.least_stretch < raise + TARGET);
+        if reading.has_jumped(at.baseline_error) && (urgent || comparable) {
+            // A small raise that cannot explain the jump merely came at the same time.
+            self.raised_from = self.raised_from.filter(|_| urgent);
             return Some(self.retreat(reading, at));
         }
         // One more slot is a long step for a small service, and a rough reading shows what it did.
@@ -145,7 +150,10 @@ impl Search {
         } else {
             Lesson::None
         };
-        (self.proven, self.anchor) = (self.proven.max(reading.in_flight), None);
+        self.anchor = None;
+        if reading.stretch < CALM {
+            self.proven = self.proven.max(reading.in_flight);
+        }
         // A limit that binds only now and then says little about the service at that limit.
         let tested = at.limit.min(2.0 * reading.in_flight);
         let aim = (tested * self.step.exp()).min(1.25 * wanted).max(at.limit + 1.0);
@@ -287,6 +295,11 @@ impl Search {
         let verdict = |limit, reason, lesson| Verdict { limit, reason, lesson };
         match finding {
             Finding::AsExpected => verdict(probe.resume, LimitReason::RoomToGrow, Lesson::Confirm),
+            Finding::BaselineWasQueued if at.limit <= FEW_SLOTS => {
+                // Lower still would starve protected work. The next refresh will show if it is needed.
+                self.step = CLIMB;
+                verdict(self.raise(at.limit * TARGET.exp(), at), LimitReason::Queueing, Lesson::Replace(*reading))
+            }
             Finding::BaselineWasQueued => {
                 // This reading may have been queued too.
                 let next = Probe::after_jump(&reading.shifted_to(0.0), at.limit * TARGET.exp(), None);
@@ -320,7 +333,7 @@ impl Search {
     fn adopt(&mut self, reading: &Reading, before: &Reading, resume: f32, at: &Situation) -> Verdict {
         *self = Self { raised_from: Some(at.limit), ..Self::new() };
         // The same traffic now needs more slots, by as much as it has slowed.
-        let limit = resume * reading.latency_shift().exp().clamp(1.0, 3.0);
+        let limit = resume * reading.latency_shift().exp().clamp(1.0, 4.0);
         Verdict { limit, reason: LimitReason::NewBaseline, lesson: Lesson::Replace(reading.pooled(before)) }
     }
 }

@@ -87,7 +87,8 @@ impl Limit {
             && at.wanted > Some(2.0 * at.limit)
             && self.began_with_a_queue(now, reading)
         {
-            return Some(self.search.start_probe(Probe::after_jump(&reading.first_round(at.limit, reading.error),
+            return Some(self.search.start_probe(Probe::after_jump(
+                &reading.first_round(at.limit, reading.error),
                 at.limit,
                 None,
             )));

@@ -298,7 +298,11 @@ impl Search {
             Finding::BaselineWasQueued if at.limit <= FEW_SLOTS => {
                 // Lower still would starve protected work. The next refresh will show if it is needed.
                 self.step = CLIMB;
-                verdict(self.raise(at.limit * TARGET.exp(), at), LimitReason::Queueing, Lesson::Replace(*reading))
+                verdict(
+                    self.raise(at.limit * TARGET.exp(), at),
+                    LimitReason::Queueing,
+                    Lesson::Replace(*reading),
+                )
             }
             Finding::BaselineWasQueued => {
                 // This reading may have been queued too.

@@ -7,7 +7,7 @@ use std::hint::black_box;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use criterion::{Criterion, criterion_group, criterion_main};
+use criterion::Criterion;
 use jettison::policy::Quota;
 use jettison::{Gate, Outcome, Policy, Work};
 use jettison_core::stable_hash;
@@ -48,9 +48,9 @@ fn benchmarks(criterion: &mut Criterion) {
     }
 }
 
-criterion_group! {
-    name = benches;
-    config = Criterion::default().warm_up_time(Duration::from_millis(500)).measurement_time(Duration::from_secs(2));
-    targets = benchmarks
+fn main() {
+    let brief = Criterion::default()
+        .warm_up_time(Duration::from_millis(500))
+        .measurement_time(Duration::from_secs(2));
+    benchmarks(&mut brief.configure_from_args());
 }
-criterion_main!(benches);

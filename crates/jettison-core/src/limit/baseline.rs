@@ -167,7 +167,9 @@ impl Baseline {
         let trust = trust * if 2 * streams > samples.len() { STREAM_WEIGHT } else { 1.0 };
         let shift = trust * latency.shift.min(noticeable.max(0.0));
         let replies_term = replies_stretch(overloaded) - replies_stretch(self.overloaded);
-        let usual = values.iter().map(|value| value.baseline.exp()).sum::<f32>() / values.len().max(1) as f32;
+        let usual =
+            samples.iter().map(|sample| self.routes.0[usize::from(sample.class)].usual()).sum::<f32>()
+                / count;
         let quick_share = (latency.baseline - self.spread.powi(2) / 2.0).exp() / usual.max(self.usual);
         Reading {
             stretch: shift + replies_term,

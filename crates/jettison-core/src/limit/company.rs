@@ -16,6 +16,8 @@ const NOTABLE_RISE: f32 = 0.45;
 const SHORTEST_BEAT: f64 = 2.0;
 /// Once the baseline is sound, one beat in this many has a joint probe.
 const QUIET_BEATS: u64 = 4;
+/// With latency no more scattered than this, a trial needs only a few requests.
+const CHEAP_SPREAD: f32 = 0.7;
 /// A second rise within this many service times of the first is no coincidence.
 const SOON: f64 = 60.0;
 /// Each gate aims to keep this many slots' worth more in the service's queue, which evens out their shares.
@@ -46,8 +48,10 @@ pub(super) struct Company {
     /// When the baseline last was sound, and when the gate last was bound or stretched.
     sound_at: Time,
     strained_at: Time,
-    /// When a probe last took a slower service for the new normal. Without that there is nothing to try.
+    /// When a probe last took a slower service for the new normal, and whether that was not the first time.
+    /// Once is what a real slowdown looks like, and is worth only cheap trials.
     rose_at: Option<Time>,
+    rose_again: bool,
     beat: Option<Time>,
     probing: bool,
 }
@@ -74,6 +78,7 @@ impl Company {
             return verdict;
         }
         let last = self.rose_at.replace(now);
+        self.rose_again |= last.is_some();
         let soon = last.is_some_and(|last| now.seconds_since(last) < SOON * f64::from(at.latency));
         if !soon || at.level - self.tried_level < NOTABLE_RISE {
             return verdict;
@@ -111,7 +116,10 @@ impl Company {
             _ => beat,
         };
         let next = Time::from_nanos((now.as_nanos() / beat + 1).saturating_mul(beat));
-        let needed = self.belief != Belief::Alone || !sound && !calm && self.rose_at.is_some();
+        let untried = self.rose_at.is_some() && level - self.tried_level >= NOTABLE_RISE;
+        let cheap_and_untried = untried && reading.spread() < CHEAP_SPREAD;
+        let needed =
+            self.belief != Belief::Alone || !sound && !calm && (self.rose_again || cheap_and_untried);
         self.beat = needed.then(|| self.beat.map_or(next, |planned| planned.min(next)));
     }
 

@@ -53,7 +53,12 @@ impl Probe {
         let deep = in_flight / (before.least_stretch - 0.2).exp().clamp(DEPTH, GREATEST_DEPTH);
         // For a small service one slot is a large share, so a needless cut costs more than a second probe.
         let near = calm.filter(|&calm| deep < 3.0 && (deep..in_flight - 0.5).contains(&calm));
-        Self { before: *before, limit: near.unwrap_or(deep).round(), resume, routine: false }
+        Self {
+            before: *before,
+            limit: near.unwrap_or(deep).round().max((in_flight - 2.0).round().min(3.0)),
+            resume,
+            routine: false,
+        }
     }
 
     /// `None` while the evidence does not exceed the noise.

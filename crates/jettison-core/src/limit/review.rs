@@ -3,7 +3,7 @@
 use super::baseline::Reading;
 use super::probe::Probe;
 use super::round::{Progress, Sample};
-use super::verdict::{JUMP, Lesson, LimitReason, Situation, Verdict};
+use super::verdict::{CALM, JUMP, Lesson, LimitReason, Situation, Verdict};
 use super::{Demand, FEWEST_SAMPLES, INITIAL, Limit, SHORTEST_ROUND};
 use crate::Time;
 
@@ -48,6 +48,7 @@ impl Limit {
             least: self.bounds.min.max(1) as f32,
             wanted: self.wanted.map(|wanted| wanted as f32),
             in_flight: demand.in_flight as f32,
+            work_waits: demand.waiting > 0,
             protected: self.protected.get().unwrap_or(0.0) as f32,
             exhausted,
             overloaded: demand.overloaded,
@@ -57,6 +58,7 @@ impl Limit {
             level: self.baseline.level,
             latency: latency as f32,
         };
+        self.settle_reference(now);
         let probed = self.search.probe.is_some();
         if let Some(verdict) = self.judge(now, &reading, &at) {
             if at.wanted.is_some() && (at.is_exact(&reading) || self.refresh.is_untimed()) {
@@ -64,6 +66,21 @@ impl Limit {
             }
             self.learn(now, &reading, verdict.lesson, probed);
             self.apply(now, &reading, verdict, &at);
+        }
+    }
+
+    /// The first requests to show a jump were admitted as it began, and understate it. By the end of the
+    /// probe the later ones have finished too.
+    fn settle_reference(&mut self, now: Time) {
+        if let Some(probe) =
+            self.search.probe.as_mut().filter(|probe| !probe.routine && probe.before.stretch > JUMP)
+        {
+            let later = self.baseline.read(&self.previous.samples[self.previous.samples.len() / 2..], now);
+            if later.ended >= FEWEST_SAMPLES
+                && later.stretch - later.error > probe.before.stretch + probe.before.error
+            {
+                probe.before = later;
+            }
         }
     }
 
@@ -184,6 +201,10 @@ impl Limit {
     fn learn(&mut self, now: Time, reading: &Reading, lesson: Lesson, probed: bool) {
         let queued = matches!(lesson, Lesson::None);
         if reading.stretch < JUMP || !queued {
+            // Slow classes outlast a round that quick ones settle, and are first seen whole a round later.
+            if reading.stretch < CALM && self.baseline.is_known() {
+                self.baseline.meet_classes(&self.previous.samples, 0.0, now);
+            }
             self.baseline.meet_classes(&self.round.samples, reading.latency_shift(), now);
             self.baseline.compare_classes(&self.round.samples, queued, now);
         }
@@ -232,7 +253,7 @@ impl Limit {
             let steady =
                 !self.search.is_unsettled() && reading.ended >= FEWEST_SAMPLES && reading.stretch < JUMP;
             let harmful = demand.pressed && self.refresh.is_trusting();
-            if !steady || harmful || self.wanted.is_none() || self.slots <= self.bounds.min {
+            if !steady || harmful || self.wanted.is_none() || self.slots <= self.bounds.min.max(2) {
                 return false;
             }
             self.refresh.begin(now);

@@ -26,6 +26,13 @@ pub(super) struct Class {
     pub(super) is_stream: bool,
 }
 
+impl Class {
+    /// Seconds that a request takes with nothing queued, or as near as is known.
+    pub(super) fn usual(&self) -> f32 {
+        if self.weight > 0.0 { self.baseline.exp() } else { self.latency.get().unwrap_or(0.0) as f32 }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Routes(pub(super) Box<[Class]>);
 

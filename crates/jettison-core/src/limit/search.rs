@@ -26,8 +26,8 @@ pub(super) struct Search {
     /// The lowest limit lately seen to be too high, and the calm rounds to sit out before trying it again.
     ceiling: Option<(f32, u32)>,
     rest: u32,
-    /// Whether a small cut has been tried since latency was last in order.
-    stepped_back: bool,
+    /// Small cuts tried since latency was last in order.
+    steps_back: u32,
     /// The reading that began the present run of cuts.
     origin: Option<Reading>,
     /// The most that the service has had in flight without strain since the last jump.
@@ -43,7 +43,7 @@ impl Search {
             anchor: None,
             ceiling: None,
             rest: CEILING_REST,
-            stepped_back: false,
+            steps_back: 0,
             origin: None,
             proven: 0.0,
             probe: None,
@@ -127,7 +127,9 @@ impl Search {
         } else {
             reading.stretch < CALM && (exact || reading.stretch + 2.0 * reading.error < TARGET)
         } && (!at.delicate || self.ceiling.is_none() || reading.error < 0.11);
-        self.stepped_back &= !(calm || exact && reading.stretch <= JUMP);
+        if calm || exact && reading.stretch <= JUMP {
+            self.steps_back = 0;
+        }
         if calm {
             Some(self.grow(wanted, reading, at))
         } else if !exact {
@@ -206,8 +208,7 @@ impl Search {
                 }
                 return verdict(self.raise(at.limit + 1.0, at), LimitReason::RoomToGrow);
             }
-            self.raised_from = None;
-            self.note_ceiling(at.limit);
+            (self.raised_from, self.ceiling) = (None, Some((at.limit, self.rest / 2)));
             return verdict((0.96 * at.limit).floor(), cause(reading));
         }
         if reading.stretch < TARGET - 0.08 && self.raised_from.is_some() {
@@ -226,6 +227,11 @@ impl Search {
 
     /// Goes towards `limit`, and creeps where that nears a limit that hurt a higher level.
     fn raise(&mut self, limit: f32, at: &Situation) -> f32 {
+        // Slow work arrives too seldom to fill a raise at once, and until it has, calm means nothing.
+        if at.headroom && self.ceiling.is_some() && !at.work_waits {
+            self.step = LEAST_STEP;
+            return at.limit;
+        }
         let limit = match self.ceiling.as_mut().filter(|(ceiling, _)| at.delicate && at.limit < *ceiling) {
             Some((ceiling, rest)) => {
                 self.step = LEAST_STEP;
@@ -263,11 +269,11 @@ impl Search {
                 _ => calm,
             }
         } else if reading.least_stretch < TARGET.max(0.35 * reading.stretch).min(0.5)
-            && !self.stepped_back
+            && self.steps_back < if reading.least_stretch < 0.3 * reading.stretch { 3 } else { 1 }
             && at.limit > at.least
         {
             // It may be only just past the knee, which a step back cures for less than a probe costs.
-            self.stepped_back = true;
+            self.steps_back += 1;
             knee(reading).min(at.limit - 1.0)
         } else {
             let proven = std::mem::take(&mut self.proven);

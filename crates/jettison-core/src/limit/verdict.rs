@@ -64,6 +64,7 @@ pub(super) struct Situation {
     /// The most that was in flight or waiting during the round, if the limit held anything back.
     pub(super) wanted: Option<f32>,
     pub(super) in_flight: f32,
+    pub(super) work_waits: bool,
     /// Protected requests in flight or waiting, on average.
     pub(super) protected: f32,
     /// No better reading will come from this round.

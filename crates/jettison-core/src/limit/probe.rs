@@ -75,7 +75,8 @@ impl Probe {
             }
             // A baseline is not thrown away on a rough reading.
             false if stretch < -CALM => {
-                reading.error < 0.19 && stretch < -3.0 * reading.error || reading.error < 0.11
+                at.baseline_error > 0.05 && reading.error < 0.19 && stretch < -3.0 * reading.error
+                    || reading.error < 0.11
             }
             false => reading.error < if clear { 0.19 } else { 0.125 },
         };

@@ -26,6 +26,8 @@ pub(super) struct Search {
     /// The lowest limit lately seen to be too high, and the calm rounds to sit out before trying it again.
     ceiling: Option<(f32, u32)>,
     rest: u32,
+    /// Ceilings passed in a row without harm.
+    ceilings_passed: u32,
     /// Small cuts tried since latency was last in order.
     steps_back: u32,
     /// The reading that began the present run of cuts.
@@ -43,6 +45,7 @@ impl Search {
             anchor: None,
             ceiling: None,
             rest: CEILING_REST,
+            ceilings_passed: 0,
             steps_back: 0,
             origin: None,
             proven: 0.0,
@@ -208,7 +211,8 @@ impl Search {
                 }
                 return verdict(self.raise(at.limit + 1.0, at), LimitReason::RoomToGrow);
             }
-            (self.raised_from, self.ceiling) = (None, Some((at.limit, self.rest / 2)));
+            (self.raised_from, self.ceilings_passed) = (None, 0);
+            self.ceiling = Some((at.limit, self.rest / 2));
             return verdict((0.96 * at.limit).floor(), cause(reading));
         }
         if reading.stretch < TARGET - 0.08 && self.raised_from.is_some() {
@@ -231,6 +235,14 @@ impl Search {
         if at.headroom && self.ceiling.is_some() && !at.work_waits {
             self.step = LEAST_STEP;
             return at.limit;
+        }
+        if at.headroom
+            && self.ceiling.is_some_and(|(ceiling, _)| at.limit >= ceiling)
+            && self.ceilings_passed < 2
+        {
+            // With one free worker too few, a queue takes several rounds to show.
+            (self.ceiling, self.ceilings_passed) =
+                (Some((at.limit + 1.0, CEILING_REST / 2)), self.ceilings_passed + 1);
         }
         let limit = match self.ceiling.as_mut().filter(|(ceiling, _)| at.delicate && at.limit < *ceiling) {
             Some((ceiling, rest)) => {
@@ -287,7 +299,7 @@ impl Search {
     fn note_ceiling(&mut self, limit: f32) {
         let again = self.ceiling.is_some_and(|(ceiling, _)| (ceiling - limit).abs() < 1.5);
         self.rest = if again { (2 * self.rest).min(4 * CEILING_REST) } else { CEILING_REST };
-        self.ceiling = Some((limit, self.rest));
+        (self.ceiling, self.ceilings_passed) = (Some((limit, self.rest)), 0);
     }
 
     pub(super) fn start_probe(&mut self, probe: Probe) -> Verdict {

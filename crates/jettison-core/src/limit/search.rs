@@ -8,6 +8,7 @@ use super::baseline::Reading;
 use super::probe::{Finding, Probe};
 use super::verdict::{CALM, JUMP, Lesson, LimitReason, Situation, TARGET, Verdict, cause, knee};
 
+/// A probe that finds the baseline queued goes no deeper from here.
 const FEW_SLOTS: f32 = 5.0;
 const LEAST_STEP: f32 = 0.04;
 /// Steps larger than this are a climb, which needs only rough readings.
@@ -25,6 +26,7 @@ pub(super) struct Search {
     anchor: Option<Reading>,
     /// The lowest limit lately seen to be too high, and the calm rounds to sit out before trying it again.
     ceiling: Option<(f32, u32)>,
+    /// How many rounds the last ceiling was given.
     rest: u32,
     /// Ceilings passed in a row without harm.
     ceilings_passed: u32,
@@ -99,7 +101,7 @@ impl Search {
         (self.raised_from, self.anchor, self.step) = (None, None, self.step.min(CLIMB + 0.05));
         let calm = reading.stretch < CALM + at.noise(reading).min(0.3);
         if reading.stretch < CALM {
-            self.proven = (0.985 * self.proven).max(reading.in_flight);
+            self.proven = self.proven.max(reading.in_flight);
         }
         // A raise that the traffic never reached is untested, and would let a later surge queue unseen.
         let tested = (1.45 * self.proven.max(reading.in_flight)).max(super::INITIAL);

@@ -11,6 +11,7 @@ mod hash;
 mod level;
 mod limit;
 pub mod policy;
+pub mod pressure;
 mod queue;
 mod quota;
 mod refusal;

@@ -12,6 +12,7 @@ mod context;
 mod fleet;
 mod gate;
 pub mod policy_file;
+mod pressure;
 pub mod routes;
 mod server;
 pub mod wire;
@@ -27,6 +28,7 @@ pub use jettison_core::{
     BulkheadSnapshot, GateSnapshot, Level, LevelSnapshot, LimitReason, Outcome, PerLevel, Policy, Reason,
     Refusal, Refused, RequestQuota, SeatsSnapshot, Time, Work, policy,
 };
+pub use pressure::{Pressure, Watching};
 pub use server::{
     Cost, Peer, RequestBody, RequestCounts, ResponseBody, ResponseFuture, Server, ServerLayer, Snapshot,
     StreamSeat,

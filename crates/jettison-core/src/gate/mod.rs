@@ -7,6 +7,7 @@ mod cohorts;
 mod headroom;
 mod overload;
 mod snapshot;
+mod strained;
 mod tenancy;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ use cohorts::{Lot, UnderWay};
 use headroom::Traffic;
 use overload::Overload;
 pub use snapshot::{BulkheadSnapshot, GateSnapshot, LevelSnapshot, Refused};
+use strained::Strained;
 use tenancy::Dues;
 use waiting::Waiter;
 
@@ -88,6 +90,7 @@ pub struct Gate<W> {
     seed: u64,
     quotas: Option<Box<Quotas>>,
     bulkheads: Bulkheads<W>,
+    strained: Strained,
 }
 
 impl<W> Gate<W> {
@@ -112,6 +115,7 @@ impl<W> Gate<W> {
             seed,
             quotas: None,
             bulkheads: Bulkheads::new(),
+            strained: Strained::default(),
         };
         gate.configure_tenancy(policy, seed);
         gate
@@ -278,6 +282,7 @@ impl<W> Gate<W> {
             in_flight: self.in_flight,
             waiting: (self.queue.len() + self.bulkheads.waiting) as u32,
             latency_seconds: self.limit.latency(),
+            pressure: self.strained.utilisation(now),
             levels: PerLevel::from_fn(|level| LevelSnapshot {
                 waiting: (self.queue.len_of(level) + self.bulkheads.waiting_at(level)) as u32,
                 sustained: self.overload[level].outlasts(repaid[level]),

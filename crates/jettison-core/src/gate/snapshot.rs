@@ -20,7 +20,9 @@ pub struct GateSnapshot {
     pub waiting: u32,
     /// Mean time that a request holds its slot, once one has been served.
     pub latency_seconds: Option<f64>,
-    /// The same by level.
+    /// The utilisation that requests meet, from 0 to 1. Zero while it is too low to affect any level.
+    pub pressure: f64,
+    /// State and counts by level.
     pub levels: PerLevel<LevelSnapshot>,
     /// The tenants and groups of routes that have a floor or a ceiling.
     pub bulkheads: Vec<BulkheadSnapshot>,
@@ -62,6 +64,8 @@ pub struct LevelSnapshot {
     pub admitted: u64,
     /// Requests that were refused, by reason.
     pub refused: Refused,
+    /// Those of the `overload` refusals that were for resource pressure, not for want of a slot.
+    pub refused_for_pressure: u64,
     /// Requests whose caller left while they waited.
     pub cancelled: u64,
     /// Total time that admitted requests waited.

@@ -17,6 +17,7 @@ mod dependency;
 mod levels;
 mod limit;
 mod pattern;
+mod pressure;
 mod quota;
 mod route;
 mod tenants;
@@ -35,6 +36,7 @@ pub use self::dependency::{CallPolicy, Dependency};
 pub use self::levels::{LevelName, LevelPolicy};
 pub use self::limit::LimitPolicy;
 pub use self::pattern::Segment;
+pub use self::pressure::PressurePolicy;
 pub use self::quota::Quota;
 pub use self::route::{Fallback, KeySource, Route, Streaming};
 pub(crate) use self::tenants::tenant_keys;
@@ -101,6 +103,8 @@ pub struct Policy {
     pub health_paths: Vec<String>,
     /// Bounds on the number of requests in flight.
     pub limit: LimitPolicy,
+    /// What counts as pressure on this process.
+    pub pressure: PressurePolicy,
     /// Settings for each level.
     #[serde(deserialize_with = "levels::table")]
     #[schemars(with = "levels::LevelTable")]
@@ -136,6 +140,7 @@ impl Default for Policy {
             default_criticality: LevelName::default(),
             health_paths: USUAL_HEALTH_PATHS.map(String::from).into(),
             limit: LimitPolicy::default(),
+            pressure: PressurePolicy::default(),
             levels: PerLevel::default(),
             routes: Vec::new(),
             tenants: TenantPolicy::default(),

@@ -17,6 +17,7 @@ pub use self::admit::Admit;
 use self::shared::{Shared, Waiter};
 pub use self::slot::Slot;
 use crate::clock;
+use crate::pressure::Senses;
 
 /// Admits any async work at the rate that it can be done, and refuses the least valuable first.
 ///
@@ -38,6 +39,7 @@ use crate::clock;
 #[derive(Clone)]
 pub struct Gate {
     shared: Arc<Shared>,
+    senses: Arc<Senses>,
     #[cfg(feature = "redis")]
     fleet: Arc<crate::fleet::Link>,
 }
@@ -52,8 +54,13 @@ impl Gate {
     pub fn from_policy(policy: &Policy) -> Self {
         let seed = if cfg!(jettison_loom) { 0 } else { fastrand::u64(..) };
         let gate = Self::around(Arc::new(Shared::new(jettison_core::Gate::new(policy, seed))));
+        gate.senses.configure(policy);
         gate.join_fleet(policy);
         gate
+    }
+
+    pub(crate) fn senses(&self) -> &Arc<Senses> {
+        &self.senses
     }
 
     /// Asks for a slot. The work joins the queue now, not when the future is first polled, and leaves it
@@ -65,19 +72,26 @@ impl Gate {
 
     #[inline]
     pub(crate) fn admit_at(&self, now: Time, work: &Work) -> Admit {
+        let strain = self.senses.strain(now);
         // Counted just before the lock is taken, so that their cache line is fetched once.
         let shared = self.shared.clone();
         self.shared.update(|state| {
             let mut key = 0;
-            let arrival = state.core.arrive(now, work, || {
+            let waiter = || {
                 key = state.waiters.insert(Waiter::Waiting(None));
                 key
-            });
+            };
+            let (arrival, strained) = match strain {
+                None => (state.core.arrive(now, work, waiter), false),
+                Some(strain) => {
+                    (state.core.arrive_under(strain, now, work, waiter), strain.degrades(work.level))
+                }
+            };
             match arrival {
                 Arrival::Admitted(permit) => Admit::decided(Ok(Slot::new(
                     shared,
                     state.permits.insert(permit),
-                    state.core.should_degrade(work.level),
+                    strained | state.core.should_degrade(work.level),
                 ))),
                 Arrival::Refused(refusal) => Admit::decided(Err(refusal)),
                 Arrival::Waiting(ticket) => Admit::waiting(shared, ticket, key, work.level),
@@ -88,9 +102,11 @@ impl Gate {
     /// Admits at once whatever the load, and says whether [`admit`](Self::admit) would have refused.
     pub fn force(&self, work: Work) -> (Slot, Option<Refusal>) {
         let now = clock::now();
+        let strain = self.senses.strain(now);
         self.shared.update(|state| {
+            let pressed = strain.and_then(|strain| state.core.judge_strain(strain, now, &work));
             let (permit, refusal) = state.core.force(now, &work);
-            (Slot::new(self.shared.clone(), state.permits.insert(permit), false), refusal)
+            (Slot::new(self.shared.clone(), state.permits.insert(permit), false), pressed.or(refusal))
         })
     }
 
@@ -102,12 +118,14 @@ impl Gate {
 
     /// Whether work of this level should get the cheap answer. Turns true before refusals start.
     pub fn should_degrade(&self, level: Level) -> bool {
-        self.shared.read(|state| state.core.should_degrade(level))
+        self.senses.strain(clock::now()).is_some_and(|strain| strain.degrades(level))
+            || self.shared.read(|state| state.core.should_degrade(level))
     }
 
     /// Applies a new policy and keeps what was learned.
     pub fn reload(&self, policy: &Policy) {
         let now = clock::now();
+        self.senses.configure(policy);
         self.shared.update(|state| state.core.reconfigure(now, policy));
         self.join_fleet(policy);
     }

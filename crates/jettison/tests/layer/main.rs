@@ -5,6 +5,7 @@ mod gate;
 mod labels;
 mod load;
 mod outcomes;
+mod pressure;
 mod refusals;
 mod slots;
 #[cfg(all(feature = "axum", feature = "tonic"))]

@@ -6,17 +6,17 @@
 //! as the backlog is gone. Work is therefore refused only while other work waits, and no estimate of
 //! capacity is needed.
 
-use super::{BAND, FIRST_DELAY, FIRST_TRIGGER, Strain, trigger, utilisation_of_delay};
+use super::{FIRST_DELAY, FIRST_TRIGGER, Strain, trigger, utilisation_of_delay};
 use crate::{Level, PerLevel, Time};
 
 /// Seconds that delay must stay above a best-effort level's trigger before any of it is refused.
-const PATIENCE: f64 = 1.0;
-/// The same for protected levels. It is longer, so that refusing the others has time to work.
-const PROTECTED_PATIENCE: f64 = 1.5;
+const PATIENCE: f64 = 2.0;
+/// The same for a protected level, counted from when the level below it is refused.
+const PROTECTED_PATIENCE: f64 = 1.0;
 /// Seconds that delay must stay below a level's trigger for its overload to be over.
 const MEMORY: f64 = 2.0;
-/// Delay that has grown by two bands since it passed a trigger is not a stall's backlog, which shrinks.
-const RUNAWAY: f64 = 2.0 * BAND;
+/// Seconds of further growth after which best-effort levels are refused without more patience.
+const RUNAWAY: f64 = 0.25;
 
 /// One scheduler's delay, and whether it is a hiccup or overload.
 #[derive(Clone, Debug, Default)]
@@ -34,50 +34,56 @@ enum Spell {
     None,
     Suspected {
         first: f64,
-        patience_ends: Time,
+        since: Time,
     },
     Confirmed {
         until: Time,
     },
 }
 
-impl Spell {
-    fn is_overload(self, now: Time, level: Level, utilisation: f64) -> bool {
-        match self {
-            Self::None => false,
-            Self::Suspected { first, patience_ends } => {
-                now >= patience_ends || (!level.is_protected() && utilisation >= first + RUNAWAY)
-            }
-            Self::Confirmed { .. } => true,
-        }
-    }
-}
-
 impl Backlog {
-    /// Takes note that a probe ran at `now`, `delay` seconds late, and returns when the next is due.
+    /// Takes note that a probe ran at `now`, `delay` seconds late, and returns when the next is due. If
+    /// that is `now`, it should run in the scheduler's next turn.
     pub fn on_probe(&mut self, now: Time, delay: f64) -> Time {
-        let utilisation = utilisation_of_delay(delay);
-        for level in Level::ALL {
-            let (spell, above) = (self.spells[level], utilisation > trigger(level));
+        let mut lower_are_refused = true;
+        for level in Level::ALL.into_iter().rev() {
+            let (spell, above) = (self.spells[level], utilisation_of_delay(delay) > trigger(level));
             self.spells[level] = match spell {
-                _ if above && spell.is_overload(now, level, utilisation) => {
+                _ if above && self.is_overload(now, level, delay) => {
                     Spell::Confirmed { until: now.plus_seconds(MEMORY) }
-                }
-                Spell::None if above => {
-                    let usual = if level.is_protected() { PROTECTED_PATIENCE } else { PATIENCE };
-                    // The backlog of a long stall takes longer to clear.
-                    let patience_ends = now.plus_seconds(usual.max(2.0 * delay));
-                    Spell::Suspected { first: utilisation, patience_ends }
                 }
                 Spell::Suspected { .. } if above => spell,
                 Spell::Confirmed { until } if now < until => spell,
+                _ if above && (lower_are_refused || !level.is_protected()) => {
+                    Spell::Suspected { first: delay, since: now }
+                }
                 _ => Spell::None,
             };
+            lower_are_refused = matches!(self.spells[level], Spell::Confirmed { .. });
         }
         self.delay = delay;
-        // A probe that is often due notices at once that the backlog is gone.
-        self.next_probe = now.plus_seconds(if self.is_calm() { 0.02 } else { 0.005 });
+        let pause = match delay {
+            // A timer would miss the turn that is about to begin, and two would be measured as one.
+            _ if delay >= FIRST_DELAY / 4.0 => 0.0,
+            _ if self.is_calm() => 0.02,
+            _ => 0.005,
+        };
+        self.next_probe = now.plus_seconds(pause);
         self.next_probe
+    }
+
+    /// Whether `level` may be refused, when the present turn has lasted `turn` seconds.
+    fn is_overload(&self, now: Time, level: Level, turn: f64) -> bool {
+        match self.spells[level] {
+            Spell::None => false,
+            Spell::Suspected { first, since } => {
+                let is_runaway = !level.is_protected() && turn >= first + RUNAWAY;
+                let patience = if level.is_protected() { PROTECTED_PATIENCE } else { PATIENCE };
+                // A stall leaves a backlog too, but its turns get shorter.
+                is_runaway || (now.seconds_since(since) >= patience && turn >= self.delay.max(0.75 * first))
+            }
+            Spell::Confirmed { .. } => true,
+        }
     }
 
     /// Whether [`strain`](Self::strain) need not be asked before the next probe.
@@ -87,8 +93,9 @@ impl Backlog {
 
     /// The strain that a request arriving at `now` meets.
     pub fn strain(&self, now: Time) -> Strain {
-        let utilisation = utilisation_of_delay(self.delay.max(now.seconds_since(self.next_probe)));
-        let spared = |&level: &Level| !self.spells[level].is_overload(now, level, utilisation);
+        let turn = now.seconds_since(self.next_probe);
+        let utilisation = utilisation_of_delay(self.delay.max(turn));
+        let spared = |&level: &Level| !self.is_overload(now, level, turn);
         let lasting = match Level::ALL.into_iter().rev().find(spared).map(trigger) {
             Some(most) if most <= FIRST_TRIGGER => 0.0,
             Some(most) => utilisation.min(most),

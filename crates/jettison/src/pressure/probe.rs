@@ -92,14 +92,19 @@ impl Task {
                 self.0.state.store(CALM, Relaxed);
                 return pending().await;
             }
+            let now = clock::now();
             let is_calm = {
-                let (now, mut backlog) = (clock::now(), self.0.backlog.lock());
+                let mut backlog = self.0.backlog.lock();
                 due = backlog.on_probe(now, now.seconds_since(due));
                 backlog.is_calm()
             };
             self.0.state.store(if is_calm { CALM } else { BEHIND }, Relaxed);
             calm_wake_ups = if is_calm { calm_wake_ups + 1 } else { 0 };
-            tokio::time::sleep_until(clock::instant(due)).await;
+            if due > now {
+                tokio::time::sleep_until(clock::instant(due)).await;
+            } else {
+                tokio::task::yield_now().await;
+            }
             if flavor != RuntimeFlavor::CurrentThread {
                 go_to_the_back().await;
             }

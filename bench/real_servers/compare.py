@@ -53,7 +53,9 @@ def free_port() -> int:
 
 def start(stack: ExitStack, command: list[str], port: int) -> None:
     # One thread for the service leaves a small machine a core for the load.
-    process = subprocess.Popen(command, cwd=HERE, env={**os.environ, "TOKIO_WORKER_THREADS": "1"})
+    environment = {**os.environ, "TOKIO_WORKER_THREADS": "1"}
+    log = stack.enter_context(tempfile.TemporaryFile("w+"))
+    process = subprocess.Popen(command, cwd=HERE, env=environment, stdout=log, stderr=log)
     stack.callback(process.wait)
     stack.callback(process.send_signal, signal.SIGINT if "gunicorn" in command else signal.SIGKILL)
     for _ in range(1000):
@@ -63,7 +65,8 @@ def start(stack: ExitStack, command: list[str], port: int) -> None:
         if process.poll() is not None:
             break
         time.sleep(0.01)
-    sys.exit(f"did not start: {' '.join(command)}")
+    log.seek(0)
+    sys.exit(f"did not start: {' '.join(command)}\n{log.read()}")
 
 
 @contextmanager

@@ -17,6 +17,8 @@ const PROTECTED_PATIENCE: f64 = 1.0;
 const MEMORY: f64 = 2.0;
 /// Seconds of further growth after which best-effort levels are refused without more patience.
 const RUNAWAY: f64 = 0.25;
+/// Patience starts again when delay falls below this share of what it first was.
+const SHRUNK: f64 = 0.75;
 
 /// One scheduler's delay, and whether it is a hiccup or overload.
 #[derive(Clone, Debug, Default)]
@@ -52,7 +54,7 @@ impl Backlog {
                 _ if above && self.is_overload(now, level, delay) => {
                     Spell::Confirmed { until: now.plus_seconds(MEMORY) }
                 }
-                Spell::Suspected { .. } if above => spell,
+                Spell::Suspected { first, .. } if above && delay >= SHRUNK * first => spell,
                 Spell::Confirmed { until } if now < until => spell,
                 _ if above && (lower_are_refused || !level.is_protected()) => {
                     Spell::Suspected { first: delay, since: now }
@@ -80,7 +82,7 @@ impl Backlog {
                 let is_runaway = !level.is_protected() && turn >= first + RUNAWAY;
                 let patience = if level.is_protected() { PROTECTED_PATIENCE } else { PATIENCE };
                 // A stall leaves a backlog too, but its turns get shorter.
-                is_runaway || (now.seconds_since(since) >= patience && turn >= self.delay.max(0.75 * first))
+                is_runaway || (now.seconds_since(since) >= patience && turn >= self.delay.max(SHRUNK * first))
             }
             Spell::Confirmed { .. } => true,
         }

@@ -81,7 +81,8 @@ fn overload_sheds_just_the_excess_and_no_protected_work() {
                 let case = format!("seed {seed}, {level} at {extra}");
                 assert_eq!(run.share(Level::Critical), 1.0, "{case}");
                 assert!(run.goodput() > 0.88, "{case}: {}", run.goodput());
-                assert!(run.longest_wait < 2.0, "{case}: {}", run.longest_wait);
+                // The longest wait is at the onset, before a probe has come back late.
+                assert!(run.longest_wait < 1.5 + extra / 5.0, "{case}: {}", run.longest_wait);
                 assert!(run.first_degraded.unwrap() < run.first_refused.unwrap(), "{case}");
             }
         }

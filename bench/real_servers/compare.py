@@ -54,7 +54,7 @@ def free_port() -> int:
 def start(stack: ExitStack, command: list[str], port: int) -> None:
     # One thread for the service leaves a small machine a core for the load.
     environment = {**os.environ, "TOKIO_WORKER_THREADS": "1"}
-    log = stack.enter_context(tempfile.TemporaryFile("w+"))
+    log = stack.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115 (the stack closes it)
     process = subprocess.Popen(command, cwd=HERE, env=environment, stdout=log, stderr=log)
     stack.callback(process.wait)
     stack.callback(process.send_signal, signal.SIGINT if "gunicorn" in command else signal.SIGKILL)

@@ -10,6 +10,7 @@ use std::time::Duration;
 use http::HeaderValue;
 use jettison_core::{Level, Time};
 
+use crate::client::Trail;
 use crate::{clock, wire};
 
 thread_local! {
@@ -29,6 +30,7 @@ pub struct Context {
     pub(crate) cohort: Option<Id>,
     pub(crate) attempt: u8,
     pub(crate) degrade: bool,
+    pub(crate) trail: Trail,
 }
 
 impl Context {
@@ -46,6 +48,10 @@ impl Context {
     #[inline]
     pub(crate) fn read<T>(look: impl FnOnce(&Self) -> T) -> Option<T> {
         CURRENT.try_with(|current| current.borrow().as_ref().map(look)).ok().flatten()
+    }
+
+    pub(crate) fn update(change: impl FnOnce(&mut Self)) {
+        _ = CURRENT.try_with(|current| current.borrow_mut().as_mut().map(change));
     }
 
     /// Makes this the current context while `work` runs.
@@ -128,7 +134,9 @@ impl<F: Future> Future for Scoped<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        within(this.context, || this.work.poll(cx))
+        let output = task::ready!(within(this.context, || this.work.poll(cx)));
+        this.context.iter().for_each(|context| context.trail.report());
+        Poll::Ready(output)
     }
 }
 

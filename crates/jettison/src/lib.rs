@@ -6,6 +6,7 @@
 
 mod admin;
 pub mod buffer;
+pub mod client;
 mod clock;
 mod context;
 #[cfg(feature = "redis")]
@@ -20,6 +21,7 @@ pub mod wire;
 pub use admin::Admin;
 #[cfg(feature = "metrics")]
 pub use admin::Metrics;
+pub use client::{ClientLayer, Job, at_level, spawn, with_timeout};
 pub use clock::now;
 pub use context::{Context, Id, Scoped};
 pub use gate::{Admit, Gate, Slot};
@@ -30,6 +32,6 @@ pub use jettison_core::{
 };
 pub use pressure::{Pressure, Watching};
 pub use server::{
-    Cost, Peer, RequestBody, RequestCounts, ResponseBody, ResponseFuture, Server, ServerLayer, Snapshot,
-    StreamSeat,
+    Cost, Peer, RequestBody, RequestCounts, ResponseBody, ResponseFuture, Server, ServerLayer, Sighting,
+    Snapshot, StreamSeat,
 };

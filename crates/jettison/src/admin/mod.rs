@@ -61,6 +61,11 @@ impl Admin {
         match path {
             "/ready" if self.ready.load(Relaxed) => answer(StatusCode::OK, TEXT, "ready\n"),
             "/ready" => answer(StatusCode::SERVICE_UNAVAILABLE, TEXT, "draining\n"),
+            "/trace" if !self.probes_only => answer(
+                StatusCode::OK,
+                "application/json",
+                serde_json::json!(self.layer.sightings()).to_string(),
+            ),
             "/status" if !self.probes_only => match serde_json::to_string_pretty(&self.layer.snapshot()) {
                 Ok(json) => answer(StatusCode::OK, "application/json", json + "\n"),
                 Err(error) => answer(StatusCode::INTERNAL_SERVER_ERROR, TEXT, error.to_string()),

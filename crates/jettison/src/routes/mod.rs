@@ -179,7 +179,7 @@ impl RoutePolicy {
 }
 
 impl FallbackResponse {
-    fn new(fallback: &Fallback) -> Option<Self> {
+    pub(crate) fn new(fallback: &Fallback) -> Option<Self> {
         Some(Self {
             status: StatusCode::from_u16(fallback.status).ok().filter(|status| !status.is_informational())?,
             content_type: fallback.content_type.trim().parse().ok()?,

@@ -118,7 +118,11 @@ impl<R> ResponseBody<R> {
         Self { source: Source::Relayed { inner, followed } }
     }
 
-    pub(super) fn own(text: Option<Bytes>) -> Self {
+    pub(crate) fn plain(inner: R) -> Self {
+        Self::relayed(inner, None)
+    }
+
+    pub(crate) fn own(text: Option<Bytes>) -> Self {
         Self { source: Source::Own { text } }
     }
 }

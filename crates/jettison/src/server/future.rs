@@ -106,7 +106,10 @@ where
         loop {
             match state.as_mut().project() {
                 StateProjection::Running { future, held, context } => {
-                    let result = ready!(context::within(context, || future.poll(cx)));
+                    let mut result = ready!(context::within(context, || future.poll(cx)));
+                    if context.as_ref().is_some_and(|context| context.trail.gave_up) {
+                        result.iter_mut().for_each(crate::client::forbid_retry_of_error);
+                    }
                     let answer = held.answer(result);
                     state.set(State::Done);
                     return Poll::Ready(answer);

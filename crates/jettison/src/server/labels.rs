@@ -7,6 +7,8 @@ use jettison_core::{Level, Time, Work};
 
 use super::peer::Caller;
 use super::shared::{Settings, Shared};
+use super::sightings::Sighting;
+use crate::client::Trail;
 use crate::routes::Found;
 use crate::wire::{self, Claims, Timeout};
 use crate::{Context, Id};
@@ -103,14 +105,35 @@ impl<B> Arrival<'_, B> {
             cohort,
             attempt: claims.attempt,
             degrade: false,
+            trail: Trail { probe: claims.probe, ..Trail::default() },
         };
+        if let Some(probe) = claims.probe {
+            shared.sightings.add(self.sighting(probe.get(), &context));
+        }
         Labels { work, context, unproven, stale }
     }
 
-    fn level(&self, shared: &Shared) -> Level {
+    fn sighting(&self, probe: u64, context: &Context) -> Sighting {
+        let millis = |deadline: Time| (deadline - self.now).as_millis() as u64;
+        Sighting {
+            probe,
+            trusted: self.caller.trusted,
+            claimed: self.claimed_level(),
+            level: context.level,
+            claimed_ms: self.claims.timeout.map(|timeout| millis(self.now + timeout)),
+            left_ms: context.deadline.map(millis),
+        }
+    }
+
+    #[inline]
+    fn claimed_level(&self) -> Option<Level> {
         let named = |name: Option<&[u8]>| self.settings.policy.level_named(name?);
+        named(self.claims.level).or_else(|| named(self.claims.baggage_level))
+    }
+
+    fn level(&self, shared: &Shared) -> Level {
         let allowed = self.found.route.level;
-        match named(self.claims.level).or_else(|| named(self.claims.baggage_level)) {
+        match self.claimed_level() {
             Some(claimed) if self.caller.trusted || claimed <= allowed => claimed,
             Some(claimed) => {
                 shared.counters[allowed].demoted.fetch_add(1, Relaxed);

@@ -10,6 +10,7 @@ mod peer;
 mod places;
 mod service;
 mod shared;
+mod sightings;
 mod snapshot;
 mod start;
 mod sweeper;
@@ -29,6 +30,7 @@ pub use self::peer::Peer;
 pub use self::places::StreamSeat;
 pub use self::service::Server;
 use self::shared::Shared;
+pub use self::sightings::Sighting;
 pub use self::snapshot::{RequestCounts, Snapshot};
 use crate::{Gate, Id};
 
@@ -116,6 +118,10 @@ impl ServerLayer {
     /// The present state and the counts so far.
     pub fn snapshot(&self) -> Snapshot {
         Snapshot::of(&self.shared)
+    }
+
+    pub(crate) fn sightings(&self) -> Vec<Sighting> {
+        self.shared.sightings.latest()
     }
 
     /// The layer's gate, for other work that uses the same capacity.

@@ -6,6 +6,7 @@ use arc_swap::ArcSwap;
 use jettison_core::{Allowance, PerLevel, Policy, Seats, Shapes, Vouched};
 use parking_lot::Mutex;
 
+use super::sightings::Sightings;
 use super::sweeper::Sweeper;
 use super::tenant::{TenantFunction, Tenants};
 use crate::Gate;
@@ -19,6 +20,7 @@ pub(super) struct Shared {
     pub(super) allowance: Mutex<Allowance>,
     pub(super) vouched: Vouched,
     pub(super) sweeper: Sweeper,
+    pub(super) sightings: Sightings,
     pub(super) counters: PerLevel<Counters>,
     pub(super) health_checks: AtomicU64,
     pub(super) demotion_logged: AtomicBool,
@@ -53,6 +55,7 @@ impl Shared {
             allowance: Mutex::default(),
             vouched: Vouched::new(fastrand::u64(..)),
             sweeper: Sweeper::default(),
+            sightings: Sightings::default(),
             counters: PerLevel::default(),
             health_checks: AtomicU64::new(0),
             demotion_logged: AtomicBool::new(false),

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use http::{HeaderValue, Request, Response};
+use http::{Request, Response};
 use http_body::Body;
 use jettison_core::{Refusal, Shape, StreamHint, Time};
 use tower::Service;
@@ -143,11 +142,5 @@ pub(super) fn refuse(
         return wire::refusal_response(refusal, protocol);
     };
     shared.counters[refusal.level].fallbacks.fetch_add(1, Relaxed);
-    let mut response = Response::new(Some(fallback.body.clone()).filter(|body| !body.is_empty()));
-    *response.status_mut() = fallback.status;
-    let headers = response.headers_mut();
-    headers.insert(CONTENT_TYPE, fallback.content_type.clone());
-    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    headers.insert(wire::FALLBACK, HeaderValue::from_static(refusal.reason.name()));
-    response
+    fallback.in_place_of(refusal)
 }

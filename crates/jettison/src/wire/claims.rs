@@ -1,3 +1,4 @@
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue};
@@ -15,6 +16,7 @@ pub(crate) struct Claims<'a> {
     pub(crate) cohort: Option<&'a HeaderValue>,
     pub(crate) traceparent: Option<&'a HeaderValue>,
     pub(crate) attempt: u8,
+    pub(crate) probe: Option<NonZeroU64>,
     pub(crate) protocol: Protocol,
     /// It asks for an upgrade or for server-sent events.
     pub(crate) wants_stream: bool,
@@ -44,6 +46,7 @@ impl<'a> Claims<'a> {
                 "x-envoy-expected-rq-timeout-ms" => claims.note_timeout(Timeout::Envoy, value),
                 "jettison-tenant" => claims.tenant = Some(value),
                 "jettison-cohort" => claims.cohort = Some(value),
+                "jettison-probe" => claims.probe = number(value.as_bytes()).and_then(NonZeroU64::new),
                 "traceparent" => claims.traceparent = Some(value),
                 "jettison-attempt" | "grpc-previous-rpc-attempts" => claims.note_attempts(value, 0),
                 // Envoy counts this attempt too.

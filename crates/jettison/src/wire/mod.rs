@@ -29,6 +29,8 @@ pub const COHORT: HeaderName = HeaderName::from_static("jettison-cohort");
 pub const ATTEMPT: HeaderName = HeaderName::from_static("jettison-attempt");
 /// Asks the service for its cheap answer. Never accepted from a caller.
 pub const DEGRADE: HeaderName = HeaderName::from_static("jettison-degrade");
+/// Marks a probe of `jettison trace`, by its number.
+pub const PROBE: HeaderName = HeaderName::from_static("jettison-probe");
 /// On a response: this hop did no work, for the reason given.
 pub const REFUSED: HeaderName = HeaderName::from_static("jettison-refused");
 /// On a response: `no` tells callers further up not to retry.

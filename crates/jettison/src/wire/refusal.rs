@@ -6,6 +6,8 @@ use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use jettison_core::{Reason, Refusal, RequestQuota};
 
 use super::{GRPC_PUSHBACK, GRPC_STATUS, Protocol, REFUSED, RETRY, formatted, number};
+use super::{GRPC_PUSHBACK, GRPC_STATUS, Protocol, REFUSED, RETRY, number};
+use crate::routes::FallbackResponse;
 
 const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 const RATELIMIT: HeaderName = HeaderName::from_static("ratelimit");
@@ -113,4 +115,16 @@ fn problem(refusal: &Refusal, status: StatusCode, detail: &str) -> Bytes {
         "\"}\n",
     ];
     parts.concat().into()
+}
+
+impl FallbackResponse {
+    pub(crate) fn in_place_of(&self, refusal: &Refusal) -> Response<Option<Bytes>> {
+        let mut response = Response::new(Some(self.body.clone()).filter(|body| !body.is_empty()));
+        *response.status_mut() = self.status;
+        let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, self.content_type.clone());
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        headers.insert(super::FALLBACK, HeaderValue::from_static(refusal.reason.name()));
+        response
+    }
 }

@@ -1,6 +1,7 @@
 //! The gate and the server layer, through the public API. All but `sockets` run on paused time.
 
 mod admin;
+mod client;
 mod gate;
 mod labels;
 mod load;

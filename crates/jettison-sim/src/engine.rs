@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::f64::consts::TAU;
 
 use jettison_core::{Arrival, Gate, Outcome, Permit, Policy, Ticket, Time, Work};
 use slab::Slab;
@@ -17,6 +16,9 @@ const LIMIT_NOTES: f64 = 100.0;
 
 /// Runs `scenario` behind gates that follow `policy`, or unprotected with `None`.
 pub fn simulate(scenario: &Scenario, policy: Option<&Policy>, seed: u64) -> Report {
+    if let Some(chain) = &scenario.chain {
+        return crate::chain::simulate(scenario, chain, policy, seed);
+    }
     let mut random = fastrand::Rng::with_seed(seed);
     let traffic = random.fork();
     let gates = policy.map(|policy| (0..scenario.gates).map(|_| Gate::new(policy, random.u64(..))).collect());
@@ -200,9 +202,7 @@ impl Run<'_> {
 
     fn start(&mut self, call: usize, permit: Option<Permit>) {
         let mean = self.calls[call].task.map_or(0.0, |task| self.mean_cost(self.tasks[task].stream));
-        let variance = self.scenario.spread.powi(2).ln_1p();
-        let normal = (-2.0 * (1.0 - self.random.f64()).ln()).sqrt() * (TAU * self.random.f64()).cos();
-        let cost = mean * (variance.sqrt() * normal - variance / 2.0).exp();
+        let cost = self.scenario.draw_cost(mean, &mut self.random);
         let state = &mut self.calls[call];
         (state.cost, state.ticket, state.permit) = (cost, None, permit);
         if !self.service.submit(self.now, call, cost) {

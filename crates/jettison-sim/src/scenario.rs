@@ -45,6 +45,8 @@ pub struct Scenario {
     /// Separate gates in front of the one service. Each call picks one at random.
     #[serde(default = "one")]
     pub gates: u32,
+    /// Services that stand before this one and call it through the client layer.
+    pub chain: Option<crate::Chain>,
     /// The traffic.
     pub streams: Vec<Stream>,
     /// Figures that the run must reach.
@@ -130,6 +132,13 @@ impl Scenario {
         self.cost_ms.iter().enumerate().find(|(_, (path, _))| named(path)).map(|(at, (_, ms))| (at, ms / 1e3))
     }
 
+    /// One request's service time.
+    pub(crate) fn draw_cost(&self, mean: f64, random: &mut fastrand::Rng) -> f64 {
+        let variance = self.spread.powi(2).ln_1p();
+        let normal = (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos();
+        mean * (variance.sqrt() * normal - variance / 2.0).exp()
+    }
+
     fn check(&self) -> Result<(), String> {
         within("seconds", self.seconds, 0.001, MOST_SECONDS)?;
         if !(0.0..self.seconds).contains(&self.score_from) {
@@ -151,6 +160,7 @@ impl Scenario {
             _ if self.streams.is_empty() => return Err("streams is empty, so there is no traffic".into()),
             _ => {}
         }
+        self.chain.iter().try_for_each(|chain| chain.check(self))?;
         let mut calls = 0.0;
         for stream in &self.streams {
             within("timeout_ms", stream.timeout_ms, 1.0, 1e9)?;
@@ -166,7 +176,7 @@ impl Scenario {
     }
 }
 
-fn within(name: &str, value: f64, least: f64, most: f64) -> Result<(), String> {
+pub(crate) fn within(name: &str, value: f64, least: f64, most: f64) -> Result<(), String> {
     let fits = (least..=most).contains(&value);
     fits.then_some(()).ok_or_else(|| format!("{name} is {value}; it must be from {least} to {most}"))
 }

@@ -131,6 +131,16 @@ pub enum Figure {
     Inverted,
     /// Percent of all tasks that were left to time out.
     Unanswered,
+    /// In a chain, retries that reached the last hop, as a percentage of the first attempts that did.
+    RetryLoad,
+    /// In a chain, the work that reached the last hop, over its capacity.
+    ReachingX,
+    /// In a chain, protected calls that a caller held back.
+    ProtectedHeld,
+    /// Jobs that missed their deadline.
+    JobsLate,
+    /// Jobs that rose in level.
+    JobsRisen,
 }
 
 impl Figure {
@@ -198,6 +208,8 @@ pub(crate) struct Scorer<'a> {
     others: Group,
     unserved: Durations,
     unanswered: u64,
+    /// Figures that the caller measured itself.
+    pub(crate) more_figures: Vec<(Figure, Option<f64>)>,
     useful: f64,
     /// Seconds of work offered in each slice.
     offered: Vec<f64>,
@@ -215,6 +227,7 @@ impl<'a> Scorer<'a> {
             others: Group::default(),
             unserved: Durations::default(),
             unanswered: 0,
+            more_figures: Vec::new(),
             useful: 0.0,
             offered: vec![0.0; slices],
             limits: Vec::new(),
@@ -289,8 +302,11 @@ impl<'a> Scorer<'a> {
                 percent(self.unanswered as f64, (self.judged.tasks + self.others.tasks) as f64),
             ),
         ];
-        let figures: BTreeMap<_, _> =
-            figures.into_iter().filter_map(|(name, got)| Some((name, got?))).collect();
+        let figures: BTreeMap<_, _> = figures
+            .into_iter()
+            .chain(self.more_figures)
+            .filter_map(|(name, got)| Some((name, got?)))
+            .collect();
         // A ceiling with nothing to measure is met: nothing was refused, say. A floor is not.
         let is_missed = |&(figure, &want): &(&Figure, &f64)| match figures.get(figure) {
             got if figure.is_floor() => got.is_none_or(|&got| got < want),

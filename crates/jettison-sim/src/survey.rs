@@ -172,6 +172,7 @@ impl Service {
             delay_ms: None,
             backlog: None,
             gates: 1,
+            chain: None,
             streams: streams.collect(),
             want: BTreeMap::new(),
         }

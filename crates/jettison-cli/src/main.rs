@@ -4,6 +4,7 @@ mod check;
 mod demo;
 mod proxy;
 mod simulate;
+mod trace;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -31,11 +32,14 @@ enum Command {
     Check(check::Args),
     /// Run scenarios through the real gate, on virtual time
     Simulate(simulate::Args),
+    /// Show what level and time left each hop sees, and where either is lost
+    Trace(trace::Args),
 }
 
 fn main() -> ExitCode {
     let result: anyhow::Result<()> = match Cli::parse().command {
         Command::Proxy(args) => proxy::run(args),
+        Command::Trace(args) => trace::run(args),
         Command::Check(args) => check::run(args),
         Command::Demo => demo::run(),
         Command::Simulate(args) => simulate::run(args),

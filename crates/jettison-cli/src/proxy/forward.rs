@@ -9,11 +9,13 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::{Either, Full};
+use jettison::RequestBody;
 use jettison::wire::Protocol;
 
 use super::connection::Door;
 use super::headers::{self, Provenance};
-use super::upstream::{Admitted, Download, Sending};
+use super::upload::Upload;
+use super::upstream::{Download, Sending};
 use super::worker::Worker;
 
 /// The upstream's body, or the proxy's account of why there is none.
@@ -35,7 +37,7 @@ impl Forward {
     }
 }
 
-impl tower::Service<Request<Admitted>> for Forward {
+impl tower::Service<Request<RequestBody<Upload>>> for Forward {
     type Response = Response<Forwarded>;
     type Error = Infallible;
     type Future = Forwarding;
@@ -44,12 +46,12 @@ impl tower::Service<Request<Admitted>> for Forward {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, mut request: Request<Admitted>) -> Self::Future {
+    fn call(&mut self, mut request: Request<RequestBody<Upload>>) -> Self::Future {
         let Caller { worker, address, door, provenance } = &*self.0;
         provenance.write(&mut request, *door == Door::Internal || worker.settings().may_relay(*address));
         Forwarding {
             protocol: Protocol::of(request.headers()),
-            sending: worker.upstream().clone().send(request),
+            sending: worker.upstream().clone().send(request.map(Either::Left)),
         }
     }
 }

@@ -6,6 +6,7 @@
 mod admin;
 mod caller;
 mod connection;
+mod dependencies;
 mod exchange;
 mod failure;
 mod forward;
@@ -30,6 +31,7 @@ use std::time::Duration;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+pub use self::dependencies::Outbound;
 use self::reload::Reloader;
 use self::server::Grace;
 pub use self::server::Proxy;

@@ -16,6 +16,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::connection::Door;
+use super::dependencies::Dependencies;
 use super::listener::Accepted;
 use super::roster::Roster;
 use super::settings::Settings;
@@ -56,6 +57,7 @@ pub struct Proxy {
     shared: Arc<Shared>,
     settings: watch::Sender<Arc<Settings>>,
     admin: Admin,
+    dependencies: Dependencies,
     doors: JoinSet<()>,
     closing: watch::Sender<()>,
     /// Accepts, sweeps and serves the admin pages, apart from the workers so that load does not delay them.
@@ -87,6 +89,7 @@ impl Proxy {
             descriptors,
             admin: Admin::new(&shared.layer),
             workers: Arc::new(Workers::start(&shared, &settings).context("cannot start the worker threads")?),
+            dependencies: Dependencies::start(policy)?,
             doors: JoinSet::new(),
             closing: watch::Sender::new(()),
             shared,
@@ -120,6 +123,7 @@ impl Proxy {
     /// Applies all of `policy` except its addresses, or on an error none of it.
     pub fn reload(&self, policy: &Policy) -> anyhow::Result<()> {
         let settings = Settings::new(policy)?;
+        self.dependencies.reload(policy)?;
         if addresses(policy) != self.addresses {
             tracing::warn!("listen, internal_listen, admin and probes change only on a restart");
         }

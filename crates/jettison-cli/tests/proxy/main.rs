@@ -1,6 +1,7 @@
 //! The real binary between raw sockets or hyper and a scripted upstream.
 
 mod connections;
+mod dependencies;
 mod forwarding;
 mod harness;
 mod http2;

@@ -117,6 +117,8 @@ pub struct Policy {
     pub bulkheads: BTreeMap<String, Bulkhead>,
     /// How instances share quotas.
     pub fleet: FleetPolicy,
+    /// What the service calls through the proxy. Default none.
+    pub dependencies: Vec<Dependency>,
     /// Bounds on callers' connections to the proxy.
     pub connections: ConnectionPolicy,
     /// What the proxy does after SIGTERM.
@@ -146,6 +148,7 @@ impl Default for Policy {
             tenants: TenantPolicy::default(),
             bulkheads: BTreeMap::new(),
             fleet: FleetPolicy::default(),
+            dependencies: Vec::new(),
             connections: ConnectionPolicy::default(),
             shutdown: ShutdownPolicy::default(),
         }

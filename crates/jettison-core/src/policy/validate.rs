@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::address::is_host;
 use super::pattern::path_segments;
 use super::value::is_token;
-use super::{ConnectionPolicy, Fallback, LevelName, Policy, Route, Segment};
+use super::{CallPolicy, ConnectionPolicy, Dependency, Fallback, LevelName, Policy, Route, Segment};
 use crate::Level;
 
 /// One step from the top of a policy towards a value.
@@ -87,6 +87,9 @@ impl Policy {
             review.settings(index, route);
         }
         review.repeated_routes();
+        for (index, dependency) in self.dependencies.iter().enumerate() {
+            review.dependency(index, dependency);
+        }
         review.tenants();
         review.bulkheads();
         review.fleet();
@@ -229,8 +232,38 @@ impl Review<'_> {
         }
         self.positive(route.timeout, at!["routes", index, "timeout"]);
         self.positive(route.cost, at!["routes", index, "cost"]);
-        let Some(Fallback { status, content_type, body }) = &route.fallback else { return };
-        let at = |key| at!["routes", index, "fallback", key];
+        let Some(fallback) = &route.fallback else { return };
+        self.fallback("routes", index, fallback);
+        let message = "a gRPC client cannot read a fallback";
+        self.require(route.grpc.is_none(), at!["routes", index, "fallback"], message);
+    }
+
+    fn dependency(&mut self, index: usize, dependency: &Dependency) {
+        let at = |key| at!["dependencies", index, key];
+        let Policy { listen, internal_listen, admin, probes, dependencies, .. } = self.policy;
+        let earlier = &dependencies[..index];
+        self.require(is_token(&dependency.name), at("name"), "use letters, digits, `-` and `_`");
+        let is_new = earlier.iter().all(|other| other.name != dependency.name);
+        self.require(is_new, at("name"), "another dependency has this name");
+        let own = [*listen, *internal_listen, *admin, *probes].into_iter().flatten();
+        let is_free = own
+            .chain(earlier.iter().map(|other| other.listen))
+            .all(|taken| !collide(taken, dependency.listen));
+        self.require(is_free, at("listen"), "this address is already taken");
+        let is_loop = super::parse_address(&dependency.upstream.authority()) == Ok(dependency.listen);
+        self.require(!is_loop, at("upstream"), "this is the dependency's own `listen` address");
+        let calls = dependency.calls();
+        self.positive(Some(calls.timeout), at("timeout"));
+        let is_allowed = (1..=CallPolicy::MOST_ATTEMPTS).contains(&calls.attempts);
+        self.require(is_allowed, at("attempts"), "must be from 1 to 3");
+        self.require(calls.max_in_flight >= 1, at("max_in_flight"), "must be at least 1");
+        let is_enough = calls.throttle_ratio >= CallPolicy::LEAST_THROTTLE_RATIO;
+        self.require(is_enough, at("throttle_ratio"), "must be at least 1.1");
+        dependency.fallback.iter().for_each(|fallback| self.fallback("dependencies", index, fallback));
+    }
+
+    fn fallback(&mut self, table: &str, index: usize, Fallback { status, content_type, body }: &Fallback) {
+        let at = |key| at![table, index, "fallback", key];
         self.require((200..=599).contains(status), at("status"), "expected a status from 200 to 599");
         let is_media_type = is_field_value(content_type) && content_type.contains('/');
         self.require(
@@ -240,8 +273,6 @@ impl Review<'_> {
         );
         let allowed = body.expose().is_empty() || !matches!(status, 204 | 205 | 304);
         self.require(allowed, at("body"), "a response with this status has no body");
-        let message = "a gRPC client cannot read a fallback";
-        self.require(route.grpc.is_none(), at!["routes", index, "fallback"], message);
     }
 
     fn repeated_routes(&mut self) {

@@ -19,7 +19,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use jettison_core::Policy;
-pub use jettison_core::client::{BreakerState, CallCounts, DestinationSnapshot, Reply};
+pub use jettison_core::client::{Advice, BreakerState, CallCounts, DestinationSnapshot, Reply};
 use jettison_core::policy::{CallPolicy, Dependency, Fallback};
 
 pub use self::body::CallBody;

@@ -6,7 +6,6 @@ use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use jettison_core::{Reason, Refusal, RequestQuota};
 
 use super::{GRPC_PUSHBACK, GRPC_STATUS, Protocol, REFUSED, RETRY, formatted, number};
-use super::{GRPC_PUSHBACK, GRPC_STATUS, Protocol, REFUSED, RETRY, number};
 use crate::routes::FallbackResponse;
 
 const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");

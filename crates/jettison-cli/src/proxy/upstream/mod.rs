@@ -28,8 +28,9 @@ use super::failure::Failure;
 use super::roster::Roster;
 use super::upload::Upload;
 
-/// A request's body once it has passed the gate.
-pub type Admitted = jettison::RequestBody<Upload>;
+/// A request's body once it has passed the gate, or the client layer on its way to a dependency.
+pub type Admitted =
+    http_body_util::Either<jettison::RequestBody<Upload>, jettison::client::CallBody<Incoming>>;
 
 pub type Sending = Pin<Box<dyn Future<Output = Result<Response<Download>, Failure>>>>;
 

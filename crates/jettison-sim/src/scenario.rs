@@ -178,5 +178,5 @@ impl Scenario {
 
 pub(crate) fn within(name: &str, value: f64, least: f64, most: f64) -> Result<(), String> {
     let fits = (least..=most).contains(&value);
-    fits.then_some(()).ok_or_else(|| format!("{name} is {value}; it must be from {least} to {most}"))
+    fits.then_some(()).ok_or_else(|| format!("{name} is {value:?}; it must be from {least} to {most}"))
 }

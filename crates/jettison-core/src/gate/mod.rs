@@ -6,6 +6,7 @@ mod bulkheads;
 mod cohorts;
 mod headroom;
 mod overload;
+mod shadow;
 mod snapshot;
 mod strained;
 mod tenancy;
@@ -84,6 +85,7 @@ pub struct Gate<W> {
     traffic: PerLevel<Traffic>,
     overload: PerLevel<Overload>,
     under_way: UnderWay,
+    shadow: shadow::Rates,
     most_waiting: usize,
     max_wait: PerLevel<Option<Duration>>,
     random: fastrand::Rng,
@@ -109,6 +111,7 @@ impl<W> Gate<W> {
             traffic: PerLevel::default(),
             overload: PerLevel::default(),
             under_way: UnderWay::default(),
+            shadow: shadow::Rates::default(),
             most_waiting: policy.limit.queue as usize,
             max_wait: PerLevel::from_fn(|level| policy.levels[level].max_wait),
             random: fastrand::Rng::with_seed(seed),
@@ -161,8 +164,7 @@ impl<W> Gate<W> {
 
     /// Admits work whatever the load, for shadow mode, and says whether the gate would have refused it.
     ///
-    /// With nothing held back the limit cannot be tested, so this is an estimate: the work counts as
-    /// refused if the excess over the limit, at its level and above, is more than it could wait for.
+    /// With nothing held back the limit cannot be tested, so this is an estimate.
     pub fn force(&mut self, now: Time, work: &Work) -> (Permit, Option<Refusal>) {
         self.advance(now);
         if self.has_tenancy {

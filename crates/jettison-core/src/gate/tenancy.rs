@@ -55,7 +55,8 @@ impl<W> Gate<W> {
         let work = self.priced(work, &mut priced);
         let bulkhead = self.bulkheads.find(work);
         let refusal = self.take_quota(work).err().or_else(|| {
-            let reason = self.bulkheads.would_refuse(bulkhead, self.would_refuse(work))?;
+            let in_pool = self.would_refuse(work);
+            let reason = self.bulkheads.would_refuse(bulkhead, in_pool)?;
             self.refund(work);
             Some(self.refusal(work, reason))
         });

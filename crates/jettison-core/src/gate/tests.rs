@@ -336,3 +336,38 @@ fn one_hurried_caller_does_not_start_sustained_overload() {
     assert_eq!(bench.refused.len(), 1);
     assert!(!bench.gate.snapshot(bench.now).levels[Level::Critical].sustained);
 }
+
+#[test]
+fn long_polls_that_fill_every_slot_do_not_starve_quick_calls() {
+    for level in [Level::Critical, Level::Sheddable] {
+        let mut bench = Bench::new(LimitPolicy::default());
+        let deadline = Some(bench.now + Duration::from_secs(60));
+        (0..40).for_each(|_| _ = bench.arrive(Work { route: 256, deadline, ..at(level) }));
+        for _ in 0..200 {
+            bench.arrive(at(Level::Critical));
+            bench.pass(10 * MS);
+            let quick: Vec<_> = bench.running.keys().copied().filter(|&id| id >= 40).collect();
+            quick.into_iter().for_each(|id| bench.finish(id, Outcome::Served));
+            bench.pass(40 * MS);
+        }
+        assert_eq!((bench.refused.len(), bench.waiting.len(), bench.running.len()), (0, 0, 40));
+    }
+}
+
+#[test]
+fn shadow_mode_blames_the_level_that_would_be_shed() {
+    let mut bench = Bench::fixed(8, 100);
+    let (mut running, mut refused) = (VecDeque::new(), PerLevel::<u32>::default());
+    for _ in 0..2000 {
+        // Two are served for every six that arrive, and one of the six is critical.
+        for level in [Level::Critical].into_iter().chain([Level::Sheddable; 5]) {
+            let (permit, refusal) = bench.gate.force(bench.now, &at(level));
+            running.push_back(permit);
+            refused[level] += u32::from(refusal.is_some());
+        }
+        bench.now = bench.now + 10 * MS;
+        running.drain(..2).for_each(|permit| bench.gate.finish(bench.now, permit, Outcome::Served));
+    }
+    assert_eq!(refused[Level::Critical], 0);
+    assert!((7700..8300).contains(&refused[Level::Sheddable]), "{refused:?}");
+}

@@ -43,6 +43,11 @@ impl<W> Gate<W> {
     pub(super) fn wait_or_refuse(&mut self, work: &Work, waker: impl FnOnce() -> W) -> Arrival {
         let (now, level) = (self.now, work.level);
         self.limit.note_bound(now, self.in_flight + self.queue.len() as u32 + 1);
+        let is_first = self.queue.highest_level().is_none_or(|waiting| waiting <= level);
+        if is_first && self.limit.send_scout(now, work, self.in_flight + self.bulkheads.reserved) {
+            self.next_sample = self.next_sample.min(now);
+            return Arrival::Admitted(self.admit(work, now, true));
+        }
         if self.must_yield(level) {
             return Arrival::Refused(self.shed(work, Bound::Short));
         }
@@ -294,16 +299,5 @@ impl<W> Gate<W> {
             self.overload[level].repay(idle);
         }
         self.overloaded = self.overload.iter().any(|(_, overload)| overload.is_sustained());
-    }
-
-    /// Why an enforcing gate would refuse work that shadow mode lets through.
-    pub(super) fn would_refuse(&self, work: &Work) -> Option<Reason> {
-        if work.deadline.is_some_and(|deadline| deadline <= self.now) {
-            return Some(Reason::Deadline);
-        }
-        let ahead = self.levels.iter().filter(|&(level, _)| level >= work.level);
-        let ahead: u32 = ahead.map(|(_, level)| level.in_flight).sum();
-        let slots = self.limit.slots();
-        (ahead >= 2 * slots).then_some(Reason::Overload)
     }
 }

@@ -12,6 +12,7 @@ mod refresh;
 mod review;
 mod round;
 mod routes;
+mod scouts;
 mod search;
 mod verdict;
 
@@ -20,6 +21,7 @@ use company::Company;
 use refresh::Refresh;
 use round::{Progress, Round, Sample};
 use routes::class_key;
+use scouts::Scouts;
 use search::Search;
 pub use verdict::LimitReason;
 
@@ -39,6 +41,7 @@ const SHORTEST_ROUND: f64 = 0.02;
 pub(crate) struct Tag {
     class: u16,
     recorded: bool,
+    is_scout: bool,
     sample: Option<u32>,
 }
 
@@ -81,6 +84,7 @@ pub(crate) struct Limit {
     latest_review: Time,
     refresh: Refresh,
     company: Company,
+    scouts: Scouts,
     /// Protected requests in flight or waiting, at recent reviews.
     protected: Average<16>,
     /// Until then the service is known to answer overload with refusals of its own.
@@ -107,6 +111,7 @@ impl Limit {
             latest_review: Time::NEVER,
             refresh: Refresh::new(),
             company: Company::default(),
+            scouts: Scouts::default(),
             protected: Average::default(),
             replies_until: Time::ZERO,
         };
@@ -177,13 +182,23 @@ impl Limit {
         }
     }
 
+    /// Whether `work` should be admitted above the limit, to see if a silent service can still answer.
+    /// If so, [`follow`](Self::follow) must come next.
+    pub(crate) fn send_scout(&mut self, now: Time, work: &Work, in_flight: u32) -> bool {
+        in_flight < self.bounds.max
+            && !self.is_fixed()
+            && self.scouts.is_blocked(now, self.latency().unwrap_or(0.0))
+            && self.scouts.send(self.baseline.routes.find_or_add(now, class_key(work)) as u16)
+    }
+
     /// Starts to follow a request that has just been admitted.
     pub(crate) fn follow(&mut self, now: Time, work: &Work, in_flight: u32, waiting: u32) -> Tag {
         let class = self.baseline.routes.find_or_add(now, class_key(work)) as u16;
         // Those that fill a raised limit from the bottom, or slip in above a cut one, do not test it.
         let filling = waiting.min(self.slots.saturating_sub(in_flight)) > self.slots / 4;
-        if filling || in_flight > self.slots || self.round.is_full() || self.is_fixed() {
-            return Tag { class, recorded: false, sample: None };
+        let is_scout = self.scouts.note_admitted(now);
+        if filling || in_flight > self.slots && !is_scout || self.round.is_full() || self.is_fixed() {
+            return Tag { class, recorded: false, is_scout, sample: None };
         }
         if self.round.samples.is_empty() {
             self.round_began = now;
@@ -196,7 +211,7 @@ impl Limit {
             log_in_flight: (in_flight as f32).ln(),
             progress,
         });
-        Tag { class, recorded: false, sample }
+        Tag { class, recorded: false, is_scout, sample }
     }
 
     /// Notes how long a served request held its slot, which for a stream is more than its latency.
@@ -214,6 +229,9 @@ impl Limit {
     pub(crate) fn record(&mut self, tag: &mut Tag, seconds: f64, outcome: Outcome) {
         if std::mem::replace(&mut tag.recorded, true) {
             return;
+        }
+        if tag.is_scout {
+            self.scouts.note_return(tag.class);
         }
         if outcome == Outcome::Served {
             self.latency.add(seconds);

@@ -343,12 +343,13 @@ fn long_polls_that_fill_every_slot_do_not_starve_quick_calls() {
         let mut bench = Bench::new(LimitPolicy::default());
         let deadline = Some(bench.now + Duration::from_secs(60));
         (0..40).for_each(|_| _ = bench.arrive(Work { route: 256, deadline, ..at(level) }));
-        for _ in 0..200 {
-            bench.arrive(at(Level::Critical));
+        for tick in 0..1000 {
+            if tick % 5 == 0 {
+                bench.arrive(at(Level::Critical));
+            }
             bench.pass(10 * MS);
             let quick: Vec<_> = bench.running.keys().copied().filter(|&id| id >= 40).collect();
             quick.into_iter().for_each(|id| bench.finish(id, Outcome::Served));
-            bench.pass(40 * MS);
         }
         assert_eq!((bench.refused.len(), bench.waiting.len(), bench.running.len()), (0, 0, 40));
     }

@@ -271,7 +271,9 @@ impl Limit {
 
     #[inline]
     pub(crate) fn is_due(&self, now: Time) -> bool {
-        now >= self.latest_review || now >= self.earliest_review && self.news > self.round.samples.len() / 8
+        // A full round takes no more samples, so no news will ever come to end it.
+        let has_news = self.news > self.round.samples.len() / 8 || self.round.is_full();
+        now >= self.latest_review || now >= self.earliest_review && has_news
     }
 
     fn review_gap(&self, now: Time, since: Time) -> f64 {

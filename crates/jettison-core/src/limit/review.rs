@@ -11,11 +11,13 @@ use crate::Time;
 const NOTABLE_REPLIES: f32 = 0.03;
 /// Seconds for which that is remembered.
 const REPLIES_MEMORY: f64 = 60.0;
+/// Seconds for which unmeasured requests may hold their slots, on average, and still count as brisk.
+const BRISK_HOLD: f32 = 0.25;
 
 impl Limit {
     pub(super) fn weigh(&mut self, now: Time, demand: Demand) {
         let routine = self.search.probe.is_some_and(|probe| probe.routine) && !self.company.is_in_charge();
-        let needless = self.wanted.is_none() && demand.in_flight < self.slots / 2;
+        let needless = demand.waiting == 0 && demand.in_flight < self.slots / 2;
         if routine && (needless || demand.pressed && self.refresh.is_trusting()) {
             let resume = self.search.probe.take().map_or(self.exact, |probe| probe.resume);
             self.set(resume, LimitReason::RoomToGrow);
@@ -84,12 +86,22 @@ impl Limit {
         }
     }
 
-    /// Ends a full round that has nothing to say, as when every answer is an error.
+    /// Ends a round that has nothing to say, as when every answer is an error or every upload is slow.
     fn pass_if_silent(&mut self, now: Time, reading: &Reading) {
-        if self.round.is_full() && reading.running < 0.2 && reading.ended < FEWEST_SAMPLES {
-            if self.wanted.is_some() {
-                let resume = self.search.probe.take().map_or(1.1 * self.exact, |probe| probe.resume);
-                self.set(resume, LimitReason::RoomToGrow);
+        let ended = self.round.samples.len() as f32 * (1.0 - reading.running);
+        // Slots that turn over quickly are no sign of a queue in the service. Slow failures may be.
+        let brisk =
+            ended >= 32.0 && now.seconds_since(self.round_began) as f32 * self.exact < BRISK_HOLD * ended;
+        if reading.ended < FEWEST_SAMPLES
+            && (brisk
+                && !self.round.samples.iter().any(|sample| matches!(sample.progress, Progress::Served(_)))
+                || self.round.is_full() && reading.running < 0.2)
+        {
+            if let Some(wanted) = self.wanted {
+                let raised =
+                    (self.exact * if brisk { 1.5 } else { 1.1 }).min(1.25 * wanted as f32).max(self.exact);
+                let limit = self.search.probe.take().map_or(raised, |probe| probe.resume);
+                self.set(limit, LimitReason::RoomToGrow);
             }
             self.next_round(now);
         }

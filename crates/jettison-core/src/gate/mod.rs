@@ -199,6 +199,7 @@ impl<W> Gate<W> {
         let entry = self.queue.remove(ticket).or_else(|| self.cancel_in_bulkhead(ticket))?;
         self.refund(&entry.work);
         self.levels[entry.work.level].cancelled += 1;
+        self.note_caller_left(entry.work.level, entry.item.arrived);
         Some(entry.item.waker)
     }
 

@@ -5,6 +5,8 @@ use crate::average::Average;
 
 /// A queue that stays long for this many times its callers' patience is not a burst.
 const PATIENCES: f64 = 3.0;
+/// Nor is one that this many callers have tired of.
+const MOST_DEPARTURES: u32 = 16;
 /// How fast the door's threshold follows the queue, for each arrival.
 const DOOR_GAIN: f64 = 0.05;
 
@@ -17,6 +19,8 @@ pub(super) struct Overload {
     /// Seconds that this level's requests are willing to wait.
     patience: Average<32>,
     crowded_since: Option<Time>,
+    /// Callers that have left since then, after a long wait.
+    departures: u32,
     /// Log of the share of lots that the door lets in. Never above zero.
     door: f64,
     /// Whether the backlog from before the overload was recognised is more than can be served in time.
@@ -40,7 +44,14 @@ impl Overload {
         self.patience.add(self.patience.get().map_or(patience, |usual| patience.min(4.0 * usual + 1.0)));
         let since = if crowded { self.crowded_since.unwrap_or(now) } else { now };
         self.crowded_since = crowded.then_some(since);
+        self.departures *= u32::from(crowded);
         now.seconds_since(since) > PATIENCES * self.patience.get().unwrap_or(patience).max(0.1)
+    }
+
+    /// Notes a caller that tired of waiting, and says whether too many have for it to be chance.
+    pub(super) fn note_departure(&mut self) -> bool {
+        self.departures = self.departures.saturating_add(1);
+        self.departures >= MOST_DEPARTURES
     }
 
     /// Whether a request that gave up after `waited` seconds speaks for its level, or was just in a hurry.

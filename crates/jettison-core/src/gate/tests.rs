@@ -372,3 +372,15 @@ fn shadow_mode_blames_the_level_that_would_be_shed() {
     assert_eq!(refused[Level::Critical], 0);
     assert!((7700..8300).contains(&refused[Level::Sheddable]), "{refused:?}");
 }
+
+#[test]
+fn many_callers_leaving_a_long_queue_show_overload_and_one_does_not() {
+    let mut bench = Bench::fixed(1, 1000);
+    (0..200).for_each(|_| _ = bench.arrive(at(Level::Critical)));
+    bench.pass(900 * MS);
+    for left in 1..=16 {
+        assert!(!bench.gate.snapshot(bench.now).levels[Level::Critical].sustained);
+        bench.gate.cancel(bench.now, bench.waiting[&left]);
+    }
+    assert!(bench.gate.snapshot(bench.now).levels[Level::Critical].sustained);
+}

@@ -240,6 +240,15 @@ impl<W> Gate<W> {
         }
     }
 
+    /// Callers that state no deadline may still have one, and then show it only by leaving a long queue.
+    pub(super) fn note_caller_left(&mut self, level: Level, arrived: Time) {
+        let long = self.now.seconds_since(arrived) > (2.0 * self.short_wait(level)).max(0.5);
+        if long && self.queue.len_of(level) > self.short_queue(level) && self.overload[level].note_departure()
+        {
+            self.declare_sustained(level);
+        }
+    }
+
     /// Seconds more that work with no deadline may wait: time lost in finding the limit is not overload.
     pub(super) fn more_patience(&self, level: Level, waited: f64) -> Option<f64> {
         let usual = self.max_wait(level);

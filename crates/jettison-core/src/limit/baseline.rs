@@ -8,6 +8,9 @@ use crate::Time;
 
 /// Below this mean latency, in seconds, a queue in the service costs less than holding work back does.
 const NEGLIGIBLE_LATENCY: f32 = 0.0015;
+/// The latency of a service that can answer this fast is mostly scheduling, and more in flight lets it batch.
+const INSTANT: f32 = 0.0007;
+const NEGLIGIBLE_IF_INSTANT: f32 = 0.006;
 const MOST_REPLIES: f32 = 0.995;
 /// Samples are never quite independent, so even a constant latency is not taken as exact.
 const LEAST_SPREAD: f32 = 0.15;
@@ -107,6 +110,7 @@ pub(super) struct Baseline {
     spread_weight: f32,
     /// Mean baseline of recent traffic, in seconds. A short round may hold none of the rare slow requests.
     usual: f32,
+    is_instant: bool,
     /// Share of overload replies that come whatever the load.
     overloaded: f32,
 }
@@ -120,6 +124,7 @@ impl Baseline {
             spread: 0.5,
             spread_weight: 2.0,
             usual: 0.0,
+            is_instant: false,
             overloaded: 0.0,
         }
     }
@@ -158,7 +163,8 @@ impl Baseline {
         let count = samples.len().max(1) as f32;
         let judged = (timed + replies as f32).max(1.0);
         let overloaded = replies as f32 / judged;
-        let noticeable = TARGET + (seconds / timed.max(1.0) / NEGLIGIBLE_LATENCY).ln();
+        let negligible = if self.is_instant { NEGLIGIBLE_IF_INSTANT } else { NEGLIGIBLE_LATENCY };
+        let noticeable = TARGET + (seconds / timed.max(1.0) / negligible).ln();
         let reply_error = (overloaded * (1.0 - overloaded) / judged).sqrt();
         // Where nearly every answer is an overload reply, the few latencies must not hold up the verdict.
         let trust = if overloaded > 0.5 { 2.0 * (1.0 - overloaded) } else { 1.0 };
@@ -249,6 +255,8 @@ impl Baseline {
         self.spread += (reading.latency.spread - self.spread) * weight / (weight + self.spread_weight);
         self.spread = self.spread.max(LEAST_SPREAD);
         self.spread_weight = 100_f32.min(self.spread_weight + weight);
+        let mean = self.usual * (self.spread.powi(2) / 2.0).exp();
+        self.is_instant = mean > 0.0 && mean < if self.is_instant { NEGLIGIBLE_IF_INSTANT } else { INSTANT };
     }
 
     /// Whether any reading has been taken in yet.

@@ -18,6 +18,8 @@ const SHORTEST_BEAT: f64 = 2.0;
 const QUIET_BEATS: u64 = 4;
 /// With latency no more scattered than this, a trial needs only a few requests.
 const CHEAP_SPREAD: f32 = 0.7;
+/// With more, rises come by chance, and trials would hold the limit down for hundreds of requests each.
+const MOST_SPREAD: f32 = 1.0;
 /// A second rise within this many service times of the first is no coincidence.
 const SOON: f64 = 60.0;
 /// Each gate aims to keep this many slots' worth more in the service's queue, which evens out their shares.
@@ -74,7 +76,10 @@ impl Company {
         reading: &Reading,
         at: &Situation,
     ) -> Verdict {
-        if !matches!(verdict.lesson, Lesson::Replace(_)) || reading.stretch < NOTABLE_RISE {
+        if !matches!(verdict.lesson, Lesson::Replace(_))
+            || reading.stretch < NOTABLE_RISE
+            || reading.spread() > MOST_SPREAD
+        {
             return verdict;
         }
         let last = self.rose_at.replace(now);

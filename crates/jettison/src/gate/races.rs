@@ -11,6 +11,15 @@ use loom::thread;
 
 use super::{Admit, Gate, Slot};
 
+/// Loom's own stacks are too small for an unoptimised gate.
+fn spawn<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> thread::JoinHandle<T> {
+    thread::Builder::new().stack_size(1 << 16).spawn(body).unwrap()
+}
+
+fn model(race: fn()) {
+    loom::model(move || spawn(race).join().unwrap());
+}
+
 fn gate(limit: u32, queue: u32) -> Gate {
     Gate::from_policy(&Policy {
         limit: LimitPolicy { queue, ..LimitPolicy::fixed(limit) },
@@ -37,10 +46,10 @@ fn assert_idle(gate: &Gate) {
 
 #[test]
 fn of_three_that_race_for_the_last_slot_one_gets_in() {
-    loom::model(|| {
+    model(|| {
         let gate = gate(10, 0);
         let nine: Vec<Slot> = (0..9).map(|_| slot_if_granted(&mut ask(&gate)).unwrap()).collect();
-        let race = |gate: Gate| thread::spawn(move || slot_if_granted(&mut ask(&gate)));
+        let race = |gate: Gate| spawn(move || slot_if_granted(&mut ask(&gate)));
         let racers: Vec<_> = (0..3).map(|_| race(gate.clone())).collect();
         let winners: Vec<Slot> = racers.into_iter().filter_map(|racer| racer.join().unwrap()).collect();
         assert_eq!(winners.len(), 1);
@@ -52,13 +61,13 @@ fn of_three_that_race_for_the_last_slot_one_gets_in() {
 /// A lost slot or a lost wake-up leaves the last waiter blocked, which loom reports as a deadlock.
 #[test]
 fn a_cancellation_that_races_its_admission_passes_the_slot_on() {
-    loom::model(|| {
+    model(|| {
         let gate = gate(1, 10);
         let held = slot_if_granted(&mut ask(&gate)).unwrap();
         let leaving = gate.admit(Work { level: Level::CriticalPlus, ..Work::default() });
         let staying = ask(&gate);
-        let finisher = thread::spawn(move || held.finish(Outcome::Served));
-        let canceller = thread::spawn(move || drop(leaving));
+        let finisher = spawn(move || held.finish(Outcome::Served));
+        let canceller = spawn(move || drop(leaving));
         drop(block_on(staying).unwrap());
         finisher.join().unwrap();
         canceller.join().unwrap();
@@ -68,11 +77,11 @@ fn a_cancellation_that_races_its_admission_passes_the_slot_on() {
 
 #[test]
 fn a_cancellation_that_races_its_eviction_is_counted_once() {
-    loom::model(|| {
+    model(|| {
         let gate = gate(1, 1);
         let held = slot_if_granted(&mut ask(&gate)).unwrap();
         let low = gate.admit(Work { level: Level::Sheddable, ..Work::default() });
-        let canceller = thread::spawn(move || drop(low));
+        let canceller = spawn(move || drop(low));
         let high = ask(&gate);
         drop(held);
         drop(block_on(high).unwrap());

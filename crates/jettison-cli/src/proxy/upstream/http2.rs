@@ -6,6 +6,7 @@ use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use http::header::HOST;
 use http::uri::{PathAndQuery, Scheme};
@@ -32,18 +33,24 @@ const USUAL_STREAMS: usize = 100;
 /// How often a request is offered to an upstream that keeps saying it did not start on it.
 const MAX_ATTEMPTS: usize = 4;
 
+/// No upstream closes a connection that has been idle for less than this.
+const SHORTEST_LIFE: Duration = Duration::from_millis(20);
+
 /// Each clone outside the pool stands for one open stream.
 pub type Connection = Rc<Shared>;
 
 pub struct Shared {
     sender: RefCell<SendRequest<Tape>>,
     max_streams: Rc<Cell<usize>>,
+    last_busy: Cell<Instant>,
 }
 
 #[derive(Default)]
 pub struct Pool {
     open: RefCell<Vec<Connection>>,
     dialing: Mutex<()>,
+    /// How long the upstream is known to leave an idle connection open.
+    known_life: Cell<Duration>,
 }
 
 impl Pool {
@@ -71,6 +78,7 @@ impl Pool {
             let error = match sending.await {
                 Ok(response) => {
                     tape.stop_recording();
+                    connection.last_busy.set(Instant::now());
                     return Ok(response.map(|body| Download::new(body, Lease::Http2 { _stream: connection })));
                 }
                 Err(error) => error,
@@ -91,7 +99,24 @@ impl Pool {
         }
     }
 
+    /// A request written just as the upstream closes cannot be told from one that it began, so idle
+    /// connections are given up long before that.
+    fn close_aging(&self) {
+        let safe = self.known_life.get().max(SHORTEST_LIFE) / 2;
+        self.open.borrow_mut().retain(|connection| {
+            if Rc::strong_count(connection) > 1 {
+                return true;
+            }
+            let idle = connection.last_busy.get().elapsed();
+            if connection.sender.borrow().is_ready() {
+                self.known_life.set(self.known_life.get().max(idle));
+            }
+            idle <= safe
+        });
+    }
+
     fn with_room(&self) -> Option<Connection> {
+        self.close_aging();
         let has_room = |connection: &&Connection| {
             Rc::strong_count(connection) <= connection.max_streams.get()
                 && connection.sender.borrow().is_ready()
@@ -120,7 +145,11 @@ impl Pool {
             .await
             .map_err(io::Error::other)?;
         let max_streams = Rc::new(Cell::new(USUAL_STREAMS));
-        let connection = Rc::new(Shared { sender: RefCell::new(sender), max_streams: max_streams.clone() });
+        let connection = Rc::new(Shared {
+            sender: RefCell::new(sender),
+            max_streams: max_streams.clone(),
+            last_busy: Cell::new(Instant::now()),
+        });
         spawn_local(poll_fn(move |cx| {
             max_streams.set(driver.current_max_send_streams());
             Pin::new(&mut driver).poll(cx)
@@ -133,6 +162,9 @@ impl Pool {
     pub fn tidy(&self) {
         let mut first = true;
         self.open.borrow_mut().retain(|connection| {
+            if Rc::strong_count(connection) > 1 {
+                connection.last_busy.set(Instant::now());
+            }
             connection.sender.borrow().is_ready()
                 && (std::mem::take(&mut first) || Rc::strong_count(connection) > 1)
         });

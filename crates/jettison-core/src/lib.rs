@@ -4,6 +4,7 @@
 
 mod allowance;
 mod average;
+mod budget;
 pub mod buffer;
 pub mod client;
 mod gate;
@@ -18,9 +19,11 @@ mod refusal;
 mod seats;
 mod shape;
 mod time;
+pub mod words;
 mod work;
 
 pub use allowance::Allowance;
+pub use budget::{Judgement, LossBudget, Standing};
 pub use gate::{Arrival, BulkheadSnapshot, Gate, GateSnapshot, LevelSnapshot, Permit, Refused};
 pub use hash::stable_hash;
 pub use level::{Level, PerLevel, UnknownLevel, same_name};

@@ -15,13 +15,13 @@ pub struct LevelPolicy {
     pub name: Option<String>,
     /// What users notice when this level is refused. It changes no decision. Default none.
     pub means: Option<String>,
-    /// The share of this level's requests that may be refused, such as `20%` (0.2 in Rust). It states an
-    /// objective and changes no decision. Default none.
+    /// The share of this level's requests that may be shed, such as `20%` (0.2 in Rust). It sets the verdict
+    /// and changes no decision. Default 0% for protected levels, 50% for `sheddable_plus`, 100% for `sheddable`.
     #[serde(deserialize_with = "value::optional_percentage")]
     #[schemars(with = "Option<String>")]
     pub may_lose: Option<f64>,
-    /// The wait that this level's users accept. It states an objective and changes no decision. Default
-    /// none.
+    /// The wait for a slot that 99% of admitted requests must stay within. It sets the verdict and changes
+    /// no decision. Default 1 s for protected levels and 5 s for best-effort ones.
     #[serde(deserialize_with = "value::optional_duration")]
     #[schemars(with = "Option<String>")]
     pub may_wait: Option<Duration>,

@@ -33,6 +33,11 @@ struct Budget {
 }
 
 impl Allowance {
+    /// How many probes may be in flight.
+    pub const AT_ONCE: u32 = ALL.in_flight;
+    /// How many probes may start each second.
+    pub const PER_SECOND: u32 = (1000 / ALL.spacing.as_millis()) as u32;
+
     /// Takes a place for one probe. A probe that gets none goes to the gate like any request.
     pub fn request(&mut self, now: Time, tenant: u64) -> bool {
         let own = &mut self.by_tenant[bucket(tenant)];

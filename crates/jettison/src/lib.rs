@@ -27,8 +27,9 @@ pub use context::{Context, Id, Scoped};
 pub use gate::{Admit, Gate, Slot};
 pub use jettison_core::fleet::{FleetSnapshot, FleetState};
 pub use jettison_core::{
-    BulkheadSnapshot, GateSnapshot, Judgement, Level, LevelSnapshot, LimitReason, LossBudget, Outcome,
-    PerLevel, Policy, Reason, Refusal, Refused, RequestQuota, SeatsSnapshot, Standing, Time, Work, policy,
+    Allowance, BulkheadSnapshot, GateSnapshot, Judgement, Level, LevelSnapshot, LimitReason, LossBudget,
+    Outcome, PerLevel, Policy, Reason, Refusal, Refused, RequestQuota, SeatsSnapshot, Standing, Time, Work,
+    policy,
 };
 pub use pressure::{Pressure, Watching};
 pub use server::{

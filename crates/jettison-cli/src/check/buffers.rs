@@ -1,7 +1,8 @@
 //! Every place where a request can wait or take memory, in the order that it meets them.
 
 use indicatif::HumanCount;
-use jettison::policy::Policy;
+use jettison::Allowance;
+use jettison::policy::{LevelPolicy, Policy};
 
 use crate::proxy::bounds;
 
@@ -34,11 +35,19 @@ pub fn of(policy: &Policy) -> Vec<[String; 3]> {
             "the caller waits, or gets REFUSED_STREAM",
         ),
         row("HTTP/2 request body", size(bounds::REQUEST_WINDOW as usize) + " a stream", "the caller pauses"),
-        row("Health checks", "8 at once, 50 a second".into(), "they queue like other requests"),
+        row(
+            "Health checks",
+            format!("{} at once, {} a second", Allowance::AT_ONCE, Allowance::PER_SECOND),
+            "they queue like other requests",
+        ),
         row("Queue", format!("{} requests", count(limit.queue)), "the least valuable is refused with 503"),
     ];
     rows.extend(policy.levels.iter().map(|(level, settings)| {
-        let usual = format!("{}s or 10 service times", if level.is_protected() { 5 } else { 1 });
+        let usual = format!(
+            "{}s or {} service times",
+            LevelPolicy::usual_wait_seconds(level),
+            LevelPolicy::WAIT_IN_SERVICE_TIMES
+        );
         let wait = settings.max_wait.map_or(usual, |wait| format!("{wait:?}"));
         row(&format!("  wait of {level}"), wait, "503; a deadline replaces this bound")
     }));

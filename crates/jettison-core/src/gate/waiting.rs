@@ -2,6 +2,7 @@
 
 use super::cohorts::Lot;
 use super::{Arrival, Gate};
+use crate::policy::LevelPolicy;
 use crate::queue::{Entry, Standing, Ticket};
 use crate::{Level, PerLevel, Reason, Time, Work};
 
@@ -120,9 +121,9 @@ impl<W> Gate<W> {
 
     /// Seconds that work with no deadline may wait.
     fn max_wait(&self, level: Level) -> f64 {
-        let usual: f64 = if level.is_protected() { 5.0 } else { 1.0 };
+        let (usual, times) = (LevelPolicy::usual_wait_seconds(level), LevelPolicy::WAIT_IN_SERVICE_TIMES);
         self.max_wait[level]
-            .map_or_else(|| usual.max(10.0 * self.service_time(level)), |set| set.as_secs_f64())
+            .map_or_else(|| usual.max(times * self.service_time(level)), |set| set.as_secs_f64())
     }
 
     /// Seconds that work should wait in sustained overload.

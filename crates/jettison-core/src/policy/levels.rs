@@ -32,6 +32,16 @@ pub struct LevelPolicy {
     pub max_wait: Option<Duration>,
 }
 
+impl LevelPolicy {
+    /// Without `max_wait`, a request may wait this many service times, if that is longer than usual.
+    pub const WAIT_IN_SERVICE_TIMES: f64 = 10.0;
+
+    /// Without `max_wait`, a request of this level may wait at least this many seconds.
+    pub const fn usual_wait_seconds(level: Level) -> f64 {
+        if level.is_protected() { 5.0 } else { 1.0 }
+    }
+}
+
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct LevelTable {

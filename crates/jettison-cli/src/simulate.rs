@@ -1,13 +1,17 @@
 //! `jettison simulate`: runs scenarios through the real gate, on virtual time.
 
-use std::fmt::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use jettison::policy_file;
-use jettison_sim::{Report, Scenario};
+use http::Uri;
+use jettison::Policy;
+use jettison_sim::Scenario;
 
-use crate::check;
+use crate::report::{Output, Rehearsal, Run};
+use crate::scenarios::{self, Setting};
+
+/// With no gate the whole excess queues, at about 200 bytes a call.
+const MOST_COMPARED_CALLS: f64 = 1e7;
 
 /// Arguments of `jettison simulate`.
 #[derive(clap::Args)]
@@ -16,73 +20,70 @@ pub struct Args {
     scenario: PathBuf,
     /// The scenarios to run, if not all of them
     names: Vec<String>,
-    /// The same seed gives the same result
-    #[arg(long, default_value_t = 1)]
-    seed: u64,
-    /// A configuration file whose limit and waiting times the gate follows
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// Run the service with no gate in front of it
-    #[arg(long, conflicts_with = "config")]
-    unprotected: bool,
-    /// Print JSON instead of tables
+    /// Run only with the gate, and skip the comparison
     #[arg(long)]
-    json: bool,
+    protected: bool,
+    /// Run only with no gate in front of the service
+    #[arg(long, conflicts_with = "protected")]
+    unprotected: bool,
+    #[command(flatten)]
+    setting: scenarios::Args,
+    #[command(flatten)]
+    output: Output,
 }
 
 /// Fails if a scenario misses anything in its `want`.
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let file = args.scenario.display();
-    let text = std::fs::read_to_string(&args.scenario).with_context(|| format!("cannot read {file}"))?;
-    let unnamed = args.scenario.file_stem().unwrap_or_default().to_string_lossy();
-    let mut scenarios = Scenario::parse_all(&text, &unnamed).with_context(|| file.to_string())?;
-    for name in &args.names {
-        ensure!(scenarios.contains_key(name), "{file} has no scenario {name:?}, only {:?}", scenarios.keys());
+    let setting = args.setting.load()?;
+    let prepare = |(name, scenario): (String, Scenario)| {
+        ensure!(
+            !scenario.cost_ms.is_empty(),
+            "scenario {name:?} needs each path's service time, such as cost_ms = {{ \"/\" = 20 }}"
+        );
+        setting.prepare(name, scenario, &Uri::default())
+    };
+    let rehearsals = scenarios::read(&args.scenario, &args.names)?.into_iter().map(prepare);
+    let mut rehearsals = rehearsals
+        .collect::<anyhow::Result<Vec<_>>>()
+        .with_context(|| args.scenario.display().to_string())?;
+    args.output.prepare()?;
+    for rehearsal in &mut rehearsals {
+        args.simulate(rehearsal, &setting);
+        args.output.show(rehearsal)?;
     }
-    scenarios.retain(|name, _| args.names.is_empty() || args.names.contains(name));
-    let policy = args.config.map(policy_file::load).transpose().map_err(|error| check::render(&error))?;
-    let policy = (!args.unprotected).then(|| policy.unwrap_or_default());
-
-    let (mut reports, mut missed) = (serde_json::Map::new(), Vec::new());
-    for (name, scenario) in &scenarios {
-        let report = jettison_sim::simulate(scenario, policy.as_ref(), args.seed);
-        missed.extend(report.missed.iter().map(|figure| format!("{figure} in {name:?}")));
-        if args.json {
-            reports.insert(name.clone(), serde_json::to_value(report)?);
-        } else {
-            crate::print(&describe(name, scenario, &report)?)?;
-        }
-    }
-    if args.json {
-        crate::print(&format!("{:#}\n", serde_json::Value::Object(reports)))?;
-    }
+    args.output.finish("Jettison simulation", &rehearsals, true)?;
+    let missed: Vec<_> = rehearsals.iter().flat_map(Rehearsal::missed).collect();
     ensure!(missed.is_empty(), "wanted and not reached: {}", missed.join(", "));
     Ok(())
 }
 
-fn describe(name: &str, scenario: &Scenario, report: &Report) -> Result<String, std::fmt::Error> {
-    let mut text = format!("== {}\n", name.escape_debug());
-    if !scenario.about.is_empty() {
-        writeln!(text, "{}", scenario.about.replace(char::is_control, " "))?;
-    }
-    writeln!(text, "\n{}", report.levels)?;
-    for (figure, got) in &report.figures {
-        write!(text, "{:14}{got:10.2}", figure.to_string())?;
-        if let Some(want) = scenario.want.get(figure) {
-            let bound = if figure.is_floor() { "at least" } else { "at most" };
-            write!(
-                text,
-                "   {} {bound} {want}",
-                if report.missed.contains(figure) { "MISSED:" } else { "met:" }
-            )?;
+impl Args {
+    fn simulate(&self, rehearsal: &mut Rehearsal, Setting { policy, seed, .. }: &Setting) {
+        let Rehearsal { scenario, runs, notes, .. } = rehearsal;
+        let run = |title, gate| Run::new(title, jettison_sim::simulate(scenario, gate, *seed), policy);
+        if !self.unprotected {
+            runs.push(run("With Jettison", Some(policy)));
+            notes.extend(unmodelled(policy));
         }
-        writeln!(text)?;
+        if self.unprotected || (!self.protected && scenario.most_calls() <= MOST_COMPARED_CALLS) {
+            runs.push(run("Without Jettison", None));
+        } else if !self.protected {
+            notes.push("too large to compare by default; --unprotected runs it with no gate".into());
+        }
     }
-    let mut limits: Vec<_> = report.limits.iter().map(|&(_, limit)| limit).collect();
-    limits.sort_unstable();
-    if let [lowest, .., highest] = limits[..] {
-        writeln!(text, "{:14}{:10}   median, from {lowest} to {highest}", "limit", limits[limits.len() / 2])?;
-    }
-    writeln!(text)?;
-    Ok(text)
+}
+
+/// Settings that would change the outcome in a real service, and that the simulator does not follow.
+fn unmodelled(policy: &Policy) -> impl Iterator<Item = String> {
+    [
+        (policy.shadow, "`shadow` is ignored: this is what the gate does once it is turned on"),
+        (policy.fleet.store.is_some(), "`fleet` is ignored: each gate keeps its own quotas"),
+        (
+            policy.routes.iter().any(|route| route.supersede_by.is_some()),
+            "`supersede_by` is ignored: no simulated request replaces another",
+        ),
+    ]
+    .into_iter()
+    .filter(|(applies, _)| *applies)
+    .map(|(_, note)| note.into())
 }

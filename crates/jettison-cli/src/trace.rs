@@ -4,13 +4,14 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, anyhow, bail};
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, Request, StatusCode, Uri};
+use http::{HeaderMap, Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Limited};
 use jettison::client::CallBody;
 use jettison::policy::{Policy, parse_address, parse_duration};
 use jettison::{Level, Sighting, wire};
 
 use crate::proxy::Outbound;
+use crate::target;
 
 const LARGEST_PAGE: usize = 1 << 20;
 
@@ -34,11 +35,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 async fn trace(args: &Args) -> anyhow::Result<()> {
-    let mut headers = HeaderMap::new();
-    for line in &args.headers {
-        let (name, value) = line.split_once(':').context("--header needs the form \"name: value\"")?;
-        headers.append(HeaderName::try_from(name.trim())?, value.trim().parse()?);
-    }
+    let mut headers = target::headers(&args.headers)?;
     wire::shorten_timeouts(&mut headers, args.timeout);
     let first_probe = SystemTime::UNIX_EPOCH.elapsed()?.as_micros() as u64;
     let mut losses = Vec::new();
@@ -115,11 +112,7 @@ async fn sightings(admin: &str, timeout: Duration) -> anyhow::Result<Vec<Sightin
 
 /// The body is empty if it is too long or breaks off.
 async fn get(url: &Uri, headers: HeaderMap, timeout: Duration) -> anyhow::Result<(StatusCode, Bytes)> {
-    let origin = format!(
-        "{}://{}",
-        url.scheme_str().unwrap_or("http"),
-        url.authority().context("the URL has no host")?
-    );
+    let origin = target::origin(url)?;
     let server = Outbound::new(&Policy { upstream: Some(origin.parse()?), ..Policy::default() })?;
     let mut request = Request::get(url).body(CallBody::default())?;
     *request.headers_mut() = headers;

@@ -6,11 +6,10 @@ use std::collections::BinaryHeap;
 use jettison_core::{Arrival, Gate, Outcome, Permit, Policy, Ticket, Time, Work};
 use slab::Slab;
 
-use crate::Scenario;
-use crate::score::{Ending, Report, Scorer, Task};
+use crate::score::{Report, Scorer, Task};
 use crate::service::{Mark, Service};
+use crate::{Due, Ending, Scenario, Schedule, Stream};
 
-const RETRY_PAUSE: f64 = 0.05;
 /// The limit is noted this many times in the scored part of a run.
 const LIMIT_NOTES: f64 = 100.0;
 
@@ -20,11 +19,12 @@ pub fn simulate(scenario: &Scenario, policy: Option<&Policy>, seed: u64) -> Repo
         return crate::chain::simulate(scenario, chain, policy, seed);
     }
     let mut random = fastrand::Rng::with_seed(seed);
-    let traffic = random.fork();
+    let arrivals = Schedule::from_random(scenario, random.fork());
     let gates = policy.map(|policy| (0..scenario.gates).map(|_| Gate::new(policy, random.u64(..))).collect());
     let mut run = Run {
         scenario,
         routes: scenario.streams.iter().map(|stream| scenario.route(stream).unwrap_or_default()).collect(),
+        work: scenario.work(),
         epoch: Time::from_nanos(1_000_000_000_000_000),
         now: 0.0,
         events: BinaryHeap::new(),
@@ -34,10 +34,9 @@ pub fn simulate(scenario: &Scenario, policy: Option<&Policy>, seed: u64) -> Repo
         gates: gates.unwrap_or_default(),
         service: Service::new(scenario),
         scorer: Scorer::new(scenario),
-        traffic,
+        arrivals,
         random,
     };
-    (0..scenario.streams.len()).for_each(|stream| run.plan_arrival(stream));
     run.schedule(scenario.score_from, Event::NoteLimit);
     run.run();
     run.scorer.report()
@@ -45,7 +44,6 @@ pub fn simulate(scenario: &Scenario, policy: Option<&Policy>, seed: u64) -> Repo
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
-    Arrive { stream: usize },
     Retry { task: usize },
     Answer { call: usize, accepted: bool },
     GiveUp { call: usize, serial: u64 },
@@ -66,6 +64,7 @@ struct Call {
 struct Run<'a> {
     scenario: &'a Scenario,
     routes: Vec<(usize, f64)>,
+    work: Vec<Work>,
     epoch: Time,
     now: f64,
     /// Seconds are never negative, so their bits sort as they do.
@@ -76,8 +75,8 @@ struct Run<'a> {
     gates: Vec<Gate<usize>>,
     service: Service<'a>,
     scorer: Scorer<'a>,
-    /// Kept apart from `random`, so that every policy meets the same arrivals.
-    traffic: fastrand::Rng,
+    /// It draws apart from `random`, so that every policy meets the same arrivals.
+    arrivals: Schedule<'a>,
     random: fastrand::Rng,
 }
 
@@ -89,7 +88,8 @@ impl Run<'_> {
             let wakes = self.gates.iter().enumerate().filter_map(|(at, gate)| Some((gate.next_wake()?, at)));
             let wake = wakes.min();
             let wake_at = wake.map_or(f64::INFINITY, |(wake, _)| wake.seconds_since(self.epoch) + 1e-7);
-            let next = event_at.min(service_at).min(wake_at);
+            let arrival_at = self.arrivals.next_second();
+            let next = event_at.min(arrival_at).min(service_at).min(wake_at);
             if next.is_infinite() {
                 break;
             }
@@ -98,6 +98,8 @@ impl Run<'_> {
                 self.step_service();
             } else if let Some((_, gate)) = wake.filter(|_| wake_at == next) {
                 self.with_gate(gate, |gate, now| gate.on_timer(now));
+            } else if arrival_at == next {
+                self.arrive();
             } else if let Some(Reverse((_, event))) = self.events.pop() {
                 self.handle(event);
             }
@@ -111,23 +113,15 @@ impl Run<'_> {
         self.events.push(Reverse((at.to_bits(), event)));
     }
 
-    fn plan_arrival(&mut self, stream: usize) {
-        let at = self.scenario.streams[stream].rate.next_arrival(self.now, &mut self.traffic);
-        if at < self.scenario.seconds {
-            self.schedule(at, Event::Arrive { stream });
-        }
+    fn arrive(&mut self) {
+        let Some(Due { stream, cohort, .. }) = self.arrivals.next() else { return };
+        let expected = self.mean_cost(stream) * f64::from(self.scenario.streams[stream].calls);
+        let task = self.tasks.insert(Task { stream, start: self.now, expected, cohort, ..Task::default() });
+        self.attempt(task);
     }
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::Arrive { stream } => {
-                self.plan_arrival(stream);
-                let expected = self.mean_cost(stream) * f64::from(self.scenario.streams[stream].calls);
-                let cohort = self.traffic.u64(..);
-                let task =
-                    self.tasks.insert(Task { stream, start: self.now, expected, cohort, ..Task::default() });
-                self.attempt(task);
-            }
             Event::Retry { task } => self.attempt(task),
             Event::Answer { call, accepted } => self.answer(call, accepted),
             Event::GiveUp { call, serial } => self.give_up(call, serial),
@@ -164,20 +158,13 @@ impl Run<'_> {
         if self.gates.is_empty() {
             return self.start(call, None);
         }
-        let tenant = self.scenario.streams.iter().position(|other| other.tenant == stream.tenant);
-        let work = Work {
-            level: stream.level,
-            deadline: stream.deadline.then(|| self.epoch.plus_seconds(deadline)),
-            trusted_deadline: true,
-            tenant: tenant.unwrap_or(index) as u64,
-            cohort: Some(cohort),
-            route: (self.routes[index].0 as u64 + 1) << 8,
-            ..Work::default()
-        };
-        match self.gates[gate].arrive(self.epoch.plus_seconds(self.now), &work, || call) {
+        let now = self.epoch.plus_seconds(self.now);
+        let deadline = stream.route.deadline(now, stream.deadline.then(|| self.epoch.plus_seconds(deadline)));
+        let work = Work { deadline, cohort: Some(cohort), ..self.work[index] };
+        match self.gates[gate].arrive(now, &work, || call) {
             Arrival::Admitted(permit) => self.start(call, Some(permit)),
             Arrival::Waiting(ticket) => self.calls[call].ticket = Some(ticket),
-            Arrival::Refused(_) => self.end_call(call, Ending::Refused),
+            Arrival::Refused(refusal) => self.end_call(call, refusal.reason.into()),
         }
         self.drain(gate);
     }
@@ -191,7 +178,7 @@ impl Run<'_> {
         while let Some((call, decision)) = self.gates[gate].pop_decision() {
             match decision {
                 Ok(permit) => self.start(call, Some(permit)),
-                Err(_) => self.end_call(call, Ending::Refused),
+                Err(refusal) => self.end_call(call, refusal.reason.into()),
             }
         }
     }
@@ -267,7 +254,7 @@ impl Run<'_> {
         let state = &mut self.tasks[task];
         if ending != Ending::Served && state.retries < self.scenario.streams[state.stream].retries {
             state.retries += 1;
-            return self.schedule(self.now + RETRY_PAUSE, Event::Retry { task });
+            return self.schedule(self.now + Stream::RETRY_PAUSE, Event::Retry { task });
         }
         let task = self.tasks.remove(task);
         self.scorer.record(&task, self.now.min(task.deadline), ending);

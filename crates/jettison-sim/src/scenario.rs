@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use jettison_core::Level;
+use jettison_core::{Policy, Work, stable_hash};
 use serde::Deserialize;
 
-use crate::{Figure, Steps};
+use crate::{Figure, Steps, Stream};
 
 /// More would take minutes of CPU, and an unprotected service would queue gigabytes.
 const MOST_CALLS: f64 = 2e8;
 const MOST_SECONDS: f64 = 1e7;
 
-/// One simulated run.
+/// One run, simulated or drilled.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Scenario {
@@ -31,7 +31,8 @@ pub struct Scenario {
     pub batch_slowdown: Option<f64>,
     /// If set, answers are streams that are the work, and this much of it gives the first chunks.
     pub first_chunks_ms: Option<f64>,
-    /// Mean service time for each path.
+    /// Mean service time for each path. A drill can do without.
+    #[serde(default)]
     pub cost_ms: BTreeMap<String, f64>,
     /// Deviation of the log-normal service time, over its mean.
     #[serde(default = "usual_spread")]
@@ -54,48 +55,11 @@ pub struct Scenario {
     pub want: BTreeMap<Figure, f64>,
 }
 
-/// Poisson traffic of one kind.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Stream {
-    /// Its criticality.
-    pub level: Level,
-    /// Tasks a second.
-    pub rate: Steps,
-    /// A key of `cost_ms`. It may be left out when there is only one.
-    pub path: Option<String>,
-    /// Whose traffic it is.
-    #[serde(default)]
-    pub tenant: String,
-    /// How long the caller waits for each attempt at a task.
-    #[serde(default = "usual_timeout")]
-    pub timeout_ms: f64,
-    /// Whether the caller tells the gate how long that is.
-    #[serde(default = "yes")]
-    pub deadline: bool,
-    /// Calls in a row that make a task. It counts only if all succeed.
-    #[serde(default = "one")]
-    pub calls: u32,
-    /// Blind retries of a failed task, 50 ms apart.
-    #[serde(default)]
-    pub retries: u32,
-    /// Whether `served` and the latency figures cover it. By default they cover the protected levels.
-    pub judged: Option<bool>,
-}
-
 fn usual_spread() -> f64 {
     0.5
 }
 
-fn usual_timeout() -> f64 {
-    1000.0
-}
-
-fn yes() -> bool {
-    true
-}
-
-fn one() -> u32 {
+pub(crate) fn one() -> u32 {
     1
 }
 
@@ -111,18 +75,82 @@ pub enum ScenarioError {
 }
 
 impl Scenario {
+    /// This much traffic, with no model of the service.
+    pub fn new(seconds: f64, streams: Vec<Stream>) -> Self {
+        Self {
+            about: String::new(),
+            seconds,
+            score_from: 0.0,
+            workers: None,
+            contention: None,
+            batch_slowdown: None,
+            first_chunks_ms: None,
+            cost_ms: BTreeMap::new(),
+            spread: usual_spread(),
+            slowdown: None,
+            delay_ms: None,
+            backlog: None,
+            gates: 1,
+            chain: None,
+            streams,
+            want: BTreeMap::new(),
+        }
+    }
+
     /// Reads a file that is one scenario, which gets the name `unnamed`, or a table for each of several.
     pub fn parse_all(text: &str, unnamed: &str) -> Result<BTreeMap<String, Self>, ScenarioError> {
+        let mut scenarios = Self::parse_unchecked(text, unnamed)?;
+        for (name, scenario) in &mut scenarios {
+            scenario.settle(name, &Policy::default())?;
+        }
+        Ok(scenarios)
+    }
+
+    /// As [`parse_all`](Self::parse_all), for a caller that fills in more and then calls
+    /// [`settle`](Self::settle).
+    pub fn parse_unchecked(text: &str, unnamed: &str) -> Result<BTreeMap<String, Self>, ScenarioError> {
         let table: toml::Table = toml::from_str(text)?;
-        let scenarios = if !table.is_empty() && table.values().all(toml::Value::is_table) {
+        Ok(if !table.is_empty() && table.values().all(toml::Value::is_table) {
             toml::from_str(text)?
         } else {
             BTreeMap::from([(unnamed.to_owned(), toml::from_str::<Self>(text)?)])
+        })
+    }
+
+    /// Looks the streams' labels up in `policy`, and checks every value. Errors use `name`.
+    pub fn settle(&mut self, name: &str, policy: &Policy) -> Result<(), ScenarioError> {
+        let resolved = self.streams.iter_mut().try_for_each(|stream| stream.resolve_label(policy));
+        resolved
+            .and_then(|()| self.check())
+            .map_err(|cause| ScenarioError::Value(format!("scenario {name:?}: {cause}")))
+    }
+
+    /// How many calls are made if every attempt fails at its last call.
+    pub fn most_calls(&self) -> f64 {
+        self.streams.iter().map(|stream| stream.tasks(self.seconds) * stream.most_calls()).sum()
+    }
+
+    /// The path that a stream asks for, if the scenario says.
+    pub fn path_of<'a>(&'a self, stream: &'a Stream) -> Option<&'a str> {
+        let only = self.cost_ms.keys().next().filter(|_| self.cost_ms.len() == 1);
+        stream.path.as_ref().or(only).map(String::as_str)
+    }
+
+    /// What the gate is told about every call of each stream.
+    pub(crate) fn work(&self) -> Vec<Work> {
+        let work = |stream: &Stream| Work {
+            level: stream.level,
+            trusted_deadline: true,
+            tenant: match stream.tenant.as_str() {
+                "" => self.streams.iter().position(|other| other.tenant.is_empty()).unwrap_or(0) as u64,
+                name => stable_hash(name.as_bytes()),
+            },
+            route: stream.route.class.unwrap_or((self.route(stream).unwrap_or_default().0 as u64 + 1) << 8),
+            cost: stream.route.cost,
+            bulkhead: stream.route.bulkhead,
+            ..Work::default()
         };
-        for (name, scenario) in &scenarios {
-            scenario.check().map_err(|cause| ScenarioError::Value(format!("scenario {name:?}: {cause}")))?;
-        }
-        Ok(scenarios)
+        self.streams.iter().map(work).collect()
     }
 
     /// The position in `cost_ms` of a stream's path, and its mean service time in seconds.
@@ -161,18 +189,19 @@ impl Scenario {
             _ => {}
         }
         self.chain.iter().try_for_each(|chain| chain.check(self))?;
-        let mut calls = 0.0;
         for stream in &self.streams {
-            within("timeout_ms", stream.timeout_ms, 1.0, 1e9)?;
-            within("calls", stream.calls.into(), 1.0, 1000.0)?;
-            within("retries", stream.retries.into(), 0.0, 100.0)?;
-            if self.route(stream).is_none() {
+            stream.check()?;
+            if !self.cost_ms.is_empty() && self.route(stream).is_none() {
                 let path = stream.path.as_ref().map_or("no path".into(), |path| format!("path {path:?}"));
                 return Err(format!("a stream has {path}, but cost_ms has {:?}", self.cost_ms.keys()));
             }
-            calls += stream.rate.total(0.0, self.seconds) * f64::from(stream.calls * (stream.retries + 1));
         }
-        within("the number of calls (rate × seconds × calls × attempts)", calls.round(), 1.0, MOST_CALLS)
+        within(
+            "the number of calls (rate × seconds × calls × attempts)",
+            self.most_calls().round(),
+            1.0,
+            MOST_CALLS,
+        )
     }
 }
 

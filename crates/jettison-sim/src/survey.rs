@@ -139,17 +139,11 @@ impl Service {
         };
         let path = |route: usize| format!("/{route}");
         let streams = self.routes.iter().enumerate().flat_map(|(route, &(share, _))| {
-            Level::ALL.map(|level| Stream {
-                level,
-                rate: Steps::constant(share * rate(first, self.before, level))
-                    .then(step, share * rate(second, self.after, level)),
-                path: Some(path(route)),
-                tenant: String::new(),
-                timeout_ms,
-                deadline: true,
-                calls: 1,
-                retries: 0,
-                judged: (!overloaded).then_some(true),
+            Level::ALL.map(|level| {
+                let rate = Steps::constant(share * rate(first, self.before, level))
+                    .then(step, share * rate(second, self.after, level));
+                let judged = (!overloaded).then_some(true);
+                Stream { path: Some(path(route)), timeout_ms, judged, ..Stream::new(level, rate) }
             })
         });
         let costs = self

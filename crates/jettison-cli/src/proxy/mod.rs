@@ -32,6 +32,8 @@ use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub use self::dependencies::Outbound;
+pub use self::failure::Failure;
+pub use self::listener::raise_descriptor_limit;
 use self::reload::Reloader;
 use self::server::Grace;
 pub use self::server::Proxy;

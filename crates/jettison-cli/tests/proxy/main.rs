@@ -2,9 +2,11 @@
 
 mod connections;
 mod dependencies;
+mod drill;
 mod forwarding;
 mod harness;
 mod http2;
 mod operations;
+mod simulate;
 mod slots;
 mod upstream;

@@ -9,9 +9,10 @@ use jettison_core::{Arrival, Gate, Level, Outcome, Permit, Policy, Refusal, Time
 use slab::Slab;
 
 use super::Chain;
-use crate::score::{Ending, Report, Scorer, Task};
+use crate::schedule::Timetable;
+use crate::score::{Report, Scorer, Task};
 use crate::service::{Mark, Service};
-use crate::{Figure, Scenario};
+use crate::{Ending, Figure, Scenario};
 
 const EPOCH: Time = Time::from_nanos(1_000_000_000_000_000);
 
@@ -38,6 +39,8 @@ pub(crate) fn simulate(scenario: &Scenario, chain: &Chain, policy: Option<&Polic
         reached_work: 0.0,
         protected_held: 0.0,
         scorer: Scorer::new(scenario),
+        work: scenario.work(),
+        timetable: Timetable::new(scenario),
         traffic: random.fork(),
         random,
     };
@@ -91,6 +94,8 @@ struct Run<'a> {
     reached_work: f64,
     protected_held: f64,
     scorer: Scorer<'a>,
+    work: Vec<Work>,
+    timetable: Timetable<'a>,
     traffic: fastrand::Rng,
     random: fastrand::Rng,
 }
@@ -133,8 +138,7 @@ impl Run<'_> {
     }
 
     fn plan_arrival(&mut self, stream: usize) {
-        let at = self.scenario.streams[stream].rate.next_arrival(self.now, &mut self.traffic);
-        if at < self.scenario.seconds {
+        if let Some(at) = self.timetable.next(stream, &mut self.traffic) {
             self.schedule(at, Event::Arrive(stream));
         }
     }
@@ -207,16 +211,12 @@ impl Run<'_> {
         }
         self.reached[usize::from(trip.calls.iter().any(|(call, _)| call.attempts > 0))] += scored;
         self.reached_work += scored * trip.task.expected;
-        let (streams, stream) = (&self.scenario.streams, &self.scenario.streams[trip.task.stream]);
         let work = Work {
             level: call.level,
-            deadline: call.deadline,
-            trusted_deadline: true,
-            tenant: streams.iter().position(|other| other.tenant == stream.tenant).unwrap_or(0) as u64,
+            deadline: self.scenario.streams[trip.task.stream].route.deadline(now, call.deadline),
             cohort: Some(trip.task.cohort),
-            route: (self.scenario.route(stream).unwrap_or_default().0 as u64 + 1) << 8,
             attempt: call.attempts,
-            ..Work::default()
+            ..self.work[trip.task.stream]
         };
         match self.gate.as_mut().map(|gate| gate.arrive(now, &work, || id)) {
             None => self.decided(id, Ok(None)),

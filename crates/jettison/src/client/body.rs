@@ -119,6 +119,12 @@ impl<B> Default for CallBody<B> {
     }
 }
 
+impl<B> From<Bytes> for CallBody<B> {
+    fn from(kept: Bytes) -> Self {
+        Self { kept, rest: None }
+    }
+}
+
 impl<B> fmt::Debug for CallBody<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("CallBody").finish_non_exhaustive()

@@ -30,7 +30,7 @@ pub use level::{Level, PerLevel, UnknownLevel, same_name};
 pub use limit::LimitReason;
 pub use policy::Policy;
 pub use queue::Ticket;
-pub use quota::{Vouched, fleet};
+pub use quota::{Quotas, Vouched, fleet};
 pub use refusal::{Reason, Refusal, RequestQuota};
 pub use seats::{Seats, SeatsSnapshot};
 pub use shape::{Evidence, Shape, Shapes, StreamHint};

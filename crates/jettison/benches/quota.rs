@@ -1,56 +1,89 @@
-//! What a quota adds to a decision, beside `governor`'s keyed check, as the number of tenants grows.
+//! What a quota costs as the number of tenants grows, beside `governor`'s keyed check.
 //!
-//! `none` admits and finishes a request with no quota, so the check costs the others' figure less that
-//! one. Under the quota every tenant has usage to remember, and none runs out.
+//! Both checks read a clock, take a lock, find the tenant and charge it. A decision also takes a slot and gives
+//! it back. Tenants are picked at random; every one has usage to remember, and none runs out.
 
 use std::hint::black_box;
 use std::num::NonZeroU32;
-use std::time::Duration;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
 
-use criterion::Criterion;
 use jettison::policy::Quota;
-use jettison::{Gate, Outcome, Policy, Work};
-use jettison_core::stable_hash;
+use jettison::{Gate, Level, Outcome, Policy, Work};
+use jettison_core::{Quotas, stable_hash};
+use parking_lot::Mutex;
 
-/// Calls `decide` with tenants picked at random.
-fn measure(criterion: &mut Criterion, name: &str, tenants: u32, mut decide: impl FnMut(u64)) {
+const ROUNDS: usize = 5;
+const CALLS: u32 = 300_000;
+/// A request takes this long to be forgotten, and the burst outlasts the run.
+const EACH: Duration = Duration::from_secs(30);
+const BURST: u32 = 1_000_000;
+
+/// Makes this many calls, and gives the nanoseconds for each.
+type Contender = Box<dyn FnMut(u32) -> f64>;
+
+fn contender(tenants: u32, levels: usize, mut decide: impl FnMut(Work) + 'static) -> Contender {
     let mut random = fastrand::Rng::with_seed(1);
-    criterion.bench_function(&format!("{name}/{tenants}"), |bencher| {
-        bencher.iter(|| decide(stable_hash(&random.u32(..tenants).to_le_bytes())));
-    });
+    Box::new(move |calls| {
+        let start = Instant::now();
+        for _ in 0..calls {
+            let tenant = stable_hash(&random.u32(..tenants).to_le_bytes());
+            decide(Work { tenant, level: Level::ALL[1 + random.usize(..levels)], ..Work::default() });
+        }
+        start.elapsed().as_secs_f64() * 1e9 / f64::from(calls)
+    })
 }
 
-fn measure_gate(criterion: &mut Criterion, name: &str, tenants: u32, quota: Option<Quota>) {
+fn policy() -> Policy {
     let mut policy = Policy::default();
-    policy.tenants.quota = quota;
-    let gate = Gate::from_policy(&policy);
-    let mut context = std::task::Context::from_waker(std::task::Waker::noop());
-    measure(criterion, name, tenants, |tenant| {
-        let admit = std::pin::pin!(gate.admit(Work { tenant, ..Work::default() }));
-        let std::task::Poll::Ready(Ok(slot)) = admit.poll(&mut context) else {
+    policy.tenants.quota = Some(Quota::Requests { count: BURST, per: EACH * BURST });
+    policy
+}
+
+fn governor() -> impl FnMut(Work) {
+    let quota = governor::Quota::with_period(EACH).unwrap().allow_burst(NonZeroU32::new(BURST).unwrap());
+    let limiter = governor::RateLimiter::keyed(quota);
+    move |work| assert!(black_box(limiter.check_key(&work.tenant)).is_ok())
+}
+
+fn check() -> impl FnMut(Work) {
+    let quotas = Mutex::new(Quotas::new(&policy(), None, jettison::now(), 1).unwrap());
+    move |work| {
+        let now = jettison::now();
+        assert!(black_box(&quotas).lock().take(now, black_box(&work)).is_ok());
+    }
+}
+
+fn decision(policy: &Policy) -> impl FnMut(Work) + use<> {
+    let gate = Gate::from_policy(policy);
+    move |work| {
+        let admit = std::pin::pin!(gate.admit(work));
+        let Poll::Ready(Ok(slot)) = admit.poll(&mut Context::from_waker(Waker::noop())) else {
             panic!("every request is admitted")
         };
         slot.finish(Outcome::Served);
-    });
-}
-
-fn benchmarks(criterion: &mut Criterion) {
-    measure_gate(criterion, "none", 10, None);
-    for tenants in [10, 100_000, 1_000_000] {
-        // A request takes seconds to be forgotten, and the burst outlasts the run.
-        let (count, each) = (10_000_000, Duration::from_secs(3));
-        measure_gate(criterion, "quota", tenants, Some(Quota::Requests { count, per: each * count }));
-        let quota = governor::Quota::with_period(each).unwrap().allow_burst(NonZeroU32::new(count).unwrap());
-        let limiter = governor::RateLimiter::keyed(quota);
-        measure(criterion, "governor", tenants, |tenant| {
-            assert!(black_box(limiter.check_key(&tenant)).is_ok())
-        });
     }
 }
 
 fn main() {
-    let brief = Criterion::default()
-        .warm_up_time(Duration::from_millis(500))
-        .measurement_time(Duration::from_secs(2));
-    benchmarks(&mut brief.configure_from_args());
+    println!(
+        "| Tenants | `governor`'s check | Quota check | The same, 3 levels each | Decision with no quota | \
+         Decision with a quota |\n|--:|--:|--:|--:|--:|--:|"
+    );
+    for (name, tenants) in [("10", 10), ("100,000", 100_000), ("1,000,000", 1_000_000)] {
+        let contenders = [
+            contender(tenants, 1, governor()),
+            contender(tenants, 1, check()),
+            contender(tenants, 3, check()),
+            contender(tenants, 1, decision(&Policy::default())),
+            contender(tenants, 1, decision(&policy())),
+        ];
+        let medians = contenders.map(|mut contender| {
+            contender(CALLS.max(2 * tenants));
+            let mut times = [(); ROUNDS].map(|()| contender(CALLS));
+            times.sort_by(f64::total_cmp);
+            format!("{:.0} ns", times[ROUNDS / 2])
+        });
+        println!("| {name} | {} |", medians.join(" | "));
+    }
 }

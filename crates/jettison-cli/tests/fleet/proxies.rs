@@ -1,4 +1,4 @@
-//! Proxy processes under paced load. The ignored test measures the figures in `docs/tenants.md`.
+//! Proxy processes under paced load. The ignored tests measure the figures in `docs/tenants.md`.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -170,8 +170,8 @@ fn eight_proxies_share_a_quota_as_traffic_moves_and_fail_nothing_without_the_sto
 }
 
 #[test]
-#[ignore = "takes 90 seconds of a quiet machine"]
-fn figures() {
+#[ignore = "takes 55 seconds of a quiet machine"]
+fn figures_of_sharing() {
     let redis = Redis::start(&[]);
     let mut proxies = start_proxies(&redis, 8);
     let samples = load(&mut proxies, 13.0, 360.0, split);
@@ -190,19 +190,26 @@ fn figures() {
 
     std::thread::sleep(Duration::from_secs(2));
     let samples =
-        load(&mut proxies, 30.0, 5.0 * QUOTA, |number| skewed(if number < 7500 { 0 } else { 5 })(number));
+        load(&mut proxies, 24.0, 5.0 * QUOTA, |number| skewed(if number < 6000 { 0 } else { 5 })(number));
     let window =
         |tenth: u32| served(&samples, |sample| (0.0..10.0).contains(&(sample.at - f64::from(tenth) / 10.0)));
-    let span = |tenths: std::ops::Range<u32>| {
-        tenths.map(window).fold((f64::MAX, 0.0), |(least, most), count| (count.min(least), count.max(most)))
-    };
-    println!("served in any 10 s: {:?} from the start, {:?} after 2 s", span(0..200), span(20..200));
-    let shift = samples[7500].at;
+    let (least, most) = (0..140)
+        .map(window)
+        .fold((f64::MAX, 0.0), |(least, most), count| (count.min(least), count.max(most)));
+    println!("served in any 10 s, from the first request: {least} to {most}");
+    let shift = samples[6000].at;
     let next_second = |sample: &Sample| (shift..shift + 1.0).contains(&sample.at);
     let on_hot = served(&samples, |sample| next_second(sample) && sample.proxy == 5);
     println!("in the second after the shift: {on_hot} of {} on the new proxy", served(&samples, next_second));
-    assert!(span(20..200).0 >= 950.0 && span(20..200).1 <= 1050.0);
+    assert!(least >= 950.0 && most <= 1050.0);
+}
 
+#[test]
+#[ignore = "takes 35 seconds of a quiet machine"]
+fn figures_of_outages() {
+    let redis = Redis::start(&[]);
+    let mut proxies = start_proxies(&redis, 8);
+    load(&mut proxies, 2.0, 5.0 * QUOTA, skewed(5));
     let mut report = |state| {
         let mut samples = load(&mut proxies, 6.0, 5.0 * QUOTA, skewed(5));
         let rate = served(&samples, |_| true) / 6.0;

@@ -1,5 +1,6 @@
 //! Every kind of store, and every way to lose one.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use jettison::{FleetState, Gate, Outcome, Policy, Work};
@@ -111,9 +112,9 @@ fn a_wrong_password_leaves_each_gate_alone_until_a_reload_mends_it() {
     assert_shared(&gates, 0);
 }
 
-#[test]
-fn tls_verifies_the_store() {
-    let (port, files) = (free_port(), directory(free_port()));
+/// Options for a server that also speaks TLS on `port`, and the folder with `ca.pem` and an unrelated `other.pem`.
+fn with_tls(port: u16) -> (Vec<String>, PathBuf) {
+    let files = directory(port);
     let subject = "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=test";
     for rest in [
         "-keyout ca.key -out ca.pem",
@@ -124,18 +125,39 @@ fn tls_verifies_the_store() {
         output(Command::new("openssl").args(subject.split(' ')).args(rest.split(' ')).current_dir(&files));
     }
     let file = |name| files.join(name).display().to_string();
-    let (cert, key, tls_port) = (file("store.pem"), file("store.key"), port.to_string());
-    let _redis = Redis::start(&[
-        "--tls-port",
-        &tls_port,
-        "--tls-cert-file",
-        &cert,
-        "--tls-key-file",
-        &key,
-        "--tls-auth-clients",
-        "no",
-    ]);
-    let fleet = |ca| format!("store = 'rediss://127.0.0.1:{port}'\nca = '{}'", file(ca));
+    let options = [
+        ["--tls-port", &port.to_string()],
+        ["--tls-cert-file", &file("store.pem")],
+        ["--tls-key-file", &file("store.key")],
+        ["--tls-ca-cert-file", &file("ca.pem")],
+        ["--tls-auth-clients", "no"],
+    ]
+    .map(|option| option.map(String::from));
+    (options.concat(), files)
+}
+
+#[test]
+fn a_cluster_with_tls_and_a_password_is_shared() {
+    let port = free_port();
+    let ((tls, files), bus) = (with_tls(port), free_port().to_string());
+    let cluster = ["--cluster-enabled", "yes", "--cluster-port", &bus, "--tls-cluster", "yes"];
+    let options: Vec<_> = tls.iter().map(String::as_str).chain(cluster).collect();
+    let redis = Redis::start(&[&options[..], &["--cluster-announce-ip", "127.0.0.1"]].concat());
+    redis.run(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"]);
+    assert_eq!(redis.run(&["CONFIG", "SET", "requirepass", "sesame"]), "OK");
+    let ca = files.join("ca.pem");
+    let fleet = |login| format!("store = 'rediss://{login}127.0.0.1:{port}'\nca = '{}'", ca.display());
+    let strangers = pair(&fleet(""));
+    assert_shared(&pair(&fleet(":sesame@")), 0);
+    all_become(&strangers, FleetState::Alone);
+}
+
+#[test]
+fn tls_verifies_the_store() {
+    let port = free_port();
+    let (tls, files) = with_tls(port);
+    let _redis = Redis::start(&tls.iter().map(String::as_str).collect::<Vec<_>>());
+    let fleet = |ca| format!("store = 'rediss://127.0.0.1:{port}'\nca = '{}'", files.join(ca).display());
     let doubting = pair(&fleet("other.pem"));
     assert_shared(&pair(&fleet("ca.pem")), 0);
     all_become(&doubting, FleetState::Alone);

@@ -268,11 +268,12 @@ impl<W> Gate<W> {
     /// Whether work at this level should get the cheap answer, because refusals are near or have begun.
     #[inline]
     pub fn should_degrade(&self, level: Level) -> bool {
-        if self.queue.len() == 0 && !self.overloaded {
+        if self.queue.len() + self.bulkheads.waiting == 0 && !self.overloaded {
             return false;
         }
         Level::ALL.into_iter().take_while(|&other| other >= level).any(|other| {
-            self.overload[other].is_sustained() || self.queue.len_of(other) > self.short_queue(other)
+            let waiting = self.queue.len_of(other) + self.bulkheads.waiting_for_pool(other);
+            self.overload[other].is_sustained() || waiting > self.short_queue(other)
         })
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Arrival, Gate, Permit};
-use crate::fleet::{Board, FleetState, Tally};
+use crate::fleet::{FleetState, Member, Tally};
 use crate::quota::{Amount, Quotas};
 use crate::{Policy, Reason, Refusal, Time, Work};
 
@@ -13,11 +13,6 @@ pub(super) struct Dues {
     /// Microseconds charged in advance to a quota in worker time, to be corrected at the end.
     estimate: Option<u32>,
     pub(super) bulkhead: Option<u16>,
-}
-
-/// In microseconds. Longer estimates are cut short, and the correction makes up for it.
-fn estimate(work: &Work) -> u32 {
-    work.cost.map_or(0, |cost| cost.as_micros().try_into().unwrap_or(u32::MAX))
 }
 
 impl<W> Gate<W> {
@@ -93,18 +88,18 @@ impl<W> Gate<W> {
             return Err(self.refusal(work, Reason::Deadline));
         }
         let Some(quotas) = &mut self.quotas else { return Ok(()) };
-        quotas.take(self.now, work.tenant, work.level, Amount { requests: 1, micros: estimate(work).into() })
+        quotas.take(self.now, work)
     }
 
     #[inline]
     pub(super) fn note_estimate(&self, permit: &mut Permit, work: &Work) {
-        permit.dues.estimate = self.charges_cost(work).then(|| estimate(work));
+        permit.dues.estimate = self.charges_cost(work).then(|| Amount::of(work).micros as u32);
     }
 
     /// Gives back the charge for work that never started.
     pub(super) fn refund(&mut self, work: &Work) {
         if let Some(quotas) = &mut self.quotas {
-            let amount = Amount { requests: -1, micros: -i64::from(estimate(work)) };
+            let amount = Amount { requests: -1, micros: -Amount::of(work).micros };
             quotas.adjust(self.now, work.tenant, work.level, amount);
         }
     }
@@ -128,7 +123,7 @@ impl<W> Gate<W> {
     }
 
     /// Ends an exchange with the fleet, whether or not it brought a new board, and says how things stand.
-    pub fn follow(&mut self, now: Time, news: Option<&Board>) -> Option<FleetState> {
-        self.quotas.as_mut()?.follow(now, news)
+    pub fn follow(&mut self, now: Time, member: &mut Member) -> Option<FleetState> {
+        self.quotas.as_mut()?.follow(now, member)
     }
 }

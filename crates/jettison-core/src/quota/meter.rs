@@ -8,7 +8,11 @@
 use std::time::Duration;
 
 use crate::policy::Quota;
-use crate::{Level, PerLevel, Time};
+use crate::{Level, PerLevel, Time, Work};
+
+/// A part of a quota lets this many requests come at once, if the whole does. With fewer, requests that
+/// bunch by chance would be refused.
+const LEAST_BURST: i64 = 16;
 
 /// What work used. A refund or a correction is negative.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,10 +22,27 @@ pub(crate) struct Amount {
     pub(crate) micros: i64,
 }
 
+impl Amount {
+    /// What work is charged in advance. Long estimates are cut short, and the correction makes up for it.
+    #[inline]
+    pub(crate) fn of(work: &Work) -> Self {
+        let micros = work.cost.map_or(0, |cost| cost.as_micros().min(u32::MAX.into()) as i64);
+        Self { requests: 1, micros }
+    }
+}
+
+/// The quota that refuses work.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Excess {
+    pub(super) quota: Quota,
+    /// Nanoseconds until it admits again. `None` for a quota of nothing.
+    pub(super) wait: Option<i64>,
+}
+
 /// A quota, as the nanoseconds of its period that work takes up.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Rate {
-    pub(super) quota: Quota,
+    quota: Quota,
     pub(super) period: i64,
     per_request: i64,
     per_micro: f64,
@@ -49,6 +70,22 @@ impl Rate {
             }
             _ => closed,
         })
+    }
+
+    /// The same quota at a `part` of its rate.
+    pub(super) fn part(self, part: f64) -> Self {
+        let per_request = ((self.per_request as f64 / part) as i64).min(1 << 56);
+        let tolerance = match self.quota {
+            Quota::Requests { count: count @ 1.., .. } => {
+                self.tolerance.max(per_request * (LEAST_BURST.min(count.into()) - 1))
+            }
+            _ => (self.tolerance as f64 * (0.25 / part).max(1.0)) as i64,
+        };
+        Self { per_request, per_micro: self.per_micro / part, tolerance, ..self }
+    }
+
+    pub(super) fn excess(&self, wait: i64) -> Excess {
+        Excess { quota: self.quota, wait: (self.tolerance >= 0).then_some(wait) }
     }
 
     pub(super) fn is_cost(&self) -> bool {
@@ -117,9 +154,16 @@ impl Plan {
     }
 }
 
+/// A bit for each bucket of a [`Meter`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Buckets(u8);
+
+impl Buckets {
+    pub(super) const NONE: Self = Self(0);
+}
+
 /// When each of a tenant's buckets is full again.
 #[derive(Clone, Copy, Debug, Default)]
-#[repr(align(64))]
 pub(super) struct Meter {
     /// The whole quota, as each level sees it.
     pub(super) whole: PerLevel<Time>,
@@ -127,24 +171,49 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    /// The quota that stops this level for longest, and for how many nanoseconds.
-    #[inline]
-    pub(super) fn exceeded<'a>(&self, plan: &'a Plan, now: Time, level: Level) -> Option<(&'a Rate, i64)> {
-        let wait = |rate: &'a Option<Rate>, full_at| {
-            rate.as_ref().map(|rate| (rate, -rate.slack(now, full_at))).filter(|&(_, wait)| wait > 0)
-        };
-        match (wait(&plan.whole, self.whole[level]), wait(&plan.levels[level], self.levels[level])) {
-            (Some(whole), Some(own)) => Some(if whole.1 > own.1 { whole } else { own }),
-            (whole, own) => whole.or(own),
+    /// A meter whose `buckets` are full again at one moment, and whose others are full.
+    #[inline(always)]
+    pub(super) fn even(buckets: Buckets, full_at: Time) -> Self {
+        let bucket = |bit: u8| Time::from_nanos(full_at.as_nanos() * u64::from(buckets.0 >> bit & 1));
+        Self {
+            whole: PerLevel::from_fn(|level| bucket(level as u8)),
+            levels: PerLevel::from_fn(|level| bucket(4 + level as u8)),
         }
     }
 
-    #[inline]
+    /// The inverse of [`even`](Self::even). It names no bucket if those in use differ.
+    #[inline(always)]
+    pub(super) fn as_even(&self, now: Time) -> (Buckets, Time) {
+        let (last, mut in_use, mut is_even) = (self.full_at(), 0, true);
+        for level in Level::ALL {
+            for (bit, full_at) in [(level as u8, self.whole[level]), (4 + level as u8, self.levels[level])] {
+                in_use |= u8::from(full_at > now) << bit;
+                is_even &= (full_at <= now) | (full_at == last);
+            }
+        }
+        (Buckets(if is_even { in_use } else { 0 }), last)
+    }
+
+    /// The quota that stops this level for longest.
+    #[inline(always)]
+    pub(super) fn exceeded(&self, plan: &Plan, now: Time, level: Level) -> Option<Excess> {
+        let wait = |rate: &Option<Rate>, full_at| rate.as_ref().map_or(0, |rate| -rate.slack(now, full_at));
+        let (whole, own) =
+            (wait(&plan.whole, self.whole[level]), wait(&plan.levels[level], self.levels[level]));
+        if whole.max(own) <= 0 {
+            return None;
+        }
+        let rate = if whole > own { &plan.whole } else { &plan.levels[level] };
+        rate.as_ref().map(|rate| rate.excess(whole.max(own)))
+    }
+
+    #[inline(always)]
     pub(super) fn charge(&mut self, plan: &Plan, now: Time, level: Level, amount: Amount) {
         if let Some(rate) = &plan.whole {
             let price = rate.price(amount);
-            for lower in Level::ALL.into_iter().filter(|&lower| lower <= level) {
-                self.whole[lower] = later(self.whole[lower].max(now), price);
+            for other in Level::ALL {
+                let price = if other <= level { price } else { 0 };
+                self.whole[other] = later(self.whole[other].max(now), price);
             }
         }
         if let Some(rate) = &plan.levels[level] {

@@ -9,6 +9,7 @@ mod plans;
 mod table;
 #[cfg(test)]
 mod tests;
+mod usage;
 mod vouched;
 
 use std::collections::HashMap;
@@ -16,38 +17,37 @@ use std::time::Duration;
 
 use foldhash::fast::FixedState;
 
-use self::fleet::{Board, FleetState, Follower};
+use self::fleet::{FleetState, Follower, Line, Member};
 pub(crate) use self::meter::Amount;
-use self::meter::{Meter, Plan, Rate};
+use self::meter::{Excess, Meter, Plan, Rate};
 use self::plans::Plans;
-use self::table::Table;
+use self::usage::Usage;
 pub use self::vouched::Vouched;
-use crate::policy::Quota;
-use crate::{Level, Policy, Reason, Refusal, Time};
+use crate::{Level, Policy, Reason, Refusal, Time, Work};
 
-/// One instance's quotas and what its tenants have used.
+/// One instance's quotas and what its tenants have used. Every [`Gate`](crate::Gate) has its own.
 #[derive(Debug)]
-pub(crate) struct Quotas {
+pub struct Quotas {
     plans: Plans,
     /// Whether any quota is in worker time.
     has_costs: bool,
     /// Named tenants are never forgotten.
     named: HashMap<u64, (Plan, Meter), FixedState>,
-    others: Table<Meter>,
+    others: Usage,
     pub(crate) fleet: Option<Follower>,
     random: fastrand::Rng,
 }
 
 impl Quotas {
     /// `None` if the policy has no quota. Usage is carried over from `old`.
-    pub(crate) fn new(policy: &Policy, old: Option<Self>, now: Time, seed: u64) -> Option<Self> {
+    pub fn new(policy: &Policy, old: Option<Self>, now: Time, seed: u64) -> Option<Self> {
         let plans = Plans::new(policy);
         plans.rates().next()?;
         let mut quotas = old.unwrap_or_else(|| Self {
             plans: Plans::default(),
             has_costs: false,
             named: HashMap::default(),
-            others: Table::new(seed),
+            others: Usage::new(seed),
             fleet: None,
             random: fastrand::Rng::with_seed(seed).fork(),
         });
@@ -62,21 +62,20 @@ impl Quotas {
     fn replan(&mut self, now: Time, plans: Plans) {
         let mut before = std::mem::take(&mut self.named);
         for (&tenant, plan) in &plans.named {
-            let as_other = || (self.plans.usual, *self.others.entry(now, tenant).value);
+            let as_other = || (self.plans.usual, self.others.update(now, tenant, std::mem::take));
             let (old, mut meter) = before.remove(&tenant).unwrap_or_else(as_other);
             meter.carry_over(plan, &old, now);
             self.named.insert(tenant, (*plan, meter));
         }
         if plans.usual != self.plans.usual {
-            for (_, entry) in self.others.entries(now) {
-                entry.value.carry_over(&plans.usual, &self.plans.usual, now);
-                *entry.until = entry.value.full_at();
+            for tenant in self.others.tenants(now) {
+                self.others
+                    .update(now, tenant, |meter| meter.carry_over(&plans.usual, &self.plans.usual, now));
             }
         }
         for (tenant, (old, mut meter)) in before {
             meter.carry_over(&plans.usual, &old, now);
-            let entry = self.others.entry(now, tenant);
-            (*entry.value, *entry.until) = (meter, meter.full_at());
+            self.others.update(now, tenant, |kept| *kept = meter);
         }
         self.has_costs = plans.rates().any(Rate::is_cost);
         self.plans = plans;
@@ -90,46 +89,59 @@ impl Quotas {
 
     /// Charges for new work, or refuses it and charges nothing.
     #[inline]
-    pub(crate) fn take(
-        &mut self,
-        now: Time,
-        tenant: u64,
-        level: Level,
-        amount: Amount,
-    ) -> Result<(), Refusal> {
-        let is_passed_over =
-            self.fleet.as_mut().is_some_and(|fleet| fleet.passes_over(tenant, level, &mut self.random));
-        let taken = self.with_meter(now, tenant, level, |plan, meter| {
-            let by_fleet = || {
-                plan.rates_for(level).filter(|_| is_passed_over).last().map(|rate| (rate, rate.price(amount)))
-            };
-            if let Some((rate, wait)) = meter.exceeded(plan, now, level).or_else(by_fleet) {
-                // A quota of nothing never comes back.
-                return Err((rate.quota, Some(wait).filter(|_| rate.slack(now, now) >= 0)));
-            }
-            meter.charge(plan, now, level, amount);
-            Ok(())
-        });
-        let Some(taken) = taken else { return Ok(()) };
-        if let Some(fleet) = &mut self.fleet {
-            fleet.tally.add(tenant, level, 1, taken.map_or(Amount::default(), |()| amount));
-        }
-        taken.map_err(|(quota, wait)| self.refusal(level, quota, wait))
+    pub fn take(&mut self, now: Time, work: &Work) -> Result<(), Refusal> {
+        let excess = match self.fleet {
+            Some(_) => self.take_in_fleet(now, work),
+            None => self.take_here(now, work),
+        };
+        excess.map_or(Ok(()), |excess| Err(self.refusal(work.level, excess)))
+    }
+
+    #[inline(always)]
+    fn take_here(&mut self, now: Time, work: &Work) -> Option<Excess> {
+        self.with_meter(
+            now,
+            work.tenant,
+            work.level,
+            #[inline(always)]
+            |plan, meter| {
+                let excess = meter.exceeded(plan, now, work.level);
+                if excess.is_none() {
+                    meter.charge(plan, now, work.level, Amount::of(work));
+                }
+                excess
+            },
+        )?
+    }
+
+    #[inline(never)]
+    fn take_in_fleet(&mut self, now: Time, work: &Work) -> Option<Excess> {
+        let (Work { tenant, level, .. }, plan) = (*work, self.plans.of(work.tenant));
+        plan.rates_for(level).next()?;
+        let excess = match self.fleet.as_mut()?.holds_back(now, work, plan, &mut self.random) {
+            // This instance's own meter knows better when to come back.
+            Some(by_fleet) => self
+                .with_meter(now, tenant, level, |plan, meter| meter.exceeded(plan, now, level))?
+                .or(Some(by_fleet)),
+            None => self.take_here(now, work),
+        };
+        let used = if excess.is_none() { Amount::of(work) } else { Amount::default() };
+        self.fleet.as_mut()?.note(now, Line { tenant, level, asked: 1, used }, self.plans.of(tenant));
+        excess
     }
 
     /// Refunds or corrects a charge.
-    pub(crate) fn adjust(&mut self, now: Time, tenant: u64, level: Level, amount: Amount) {
-        let charged =
-            self.with_meter(now, tenant, level, |plan, meter| meter.charge(plan, now, level, amount));
+    pub(crate) fn adjust(&mut self, now: Time, tenant: u64, level: Level, used: Amount) {
+        let charged = self.with_meter(now, tenant, level, |plan, meter| meter.charge(plan, now, level, used));
         if let Some(fleet) = self.fleet.as_mut().filter(|_| charged.is_some()) {
-            fleet.tally.add(tenant, level, 0, amount);
+            fleet.note(now, Line { tenant, level, asked: 0, used }, self.plans.of(tenant));
         }
     }
 
     /// Ends an exchange with the fleet.
-    pub(crate) fn follow(&mut self, now: Time, news: Option<&Board>) -> Option<FleetState> {
+    pub(crate) fn follow(&mut self, now: Time, member: &mut Member) -> Option<FleetState> {
         // What a tenant used up elsewhere must not come back here because the store has gone.
-        for (tenant, held_back) in self.fleet.as_mut()?.follow(now, news) {
+        for (tenant, held_back) in self.fleet.as_mut()?.follow(now, member) {
             for level in Level::ALL {
                 self.with_meter(now, tenant, level, |plan, meter| meter.exhaust(plan, now, held_back));
             }
@@ -138,7 +150,7 @@ impl Quotas {
     }
 
     /// `None` if no quota applies.
-    #[inline]
+    #[inline(always)]
     fn with_meter<T>(
         &mut self,
         now: Time,
@@ -151,21 +163,18 @@ impl Quotas {
             None => (&self.plans.usual, None),
         };
         plan.rates_for(level).next()?;
-        let (meter, until) = match named {
-            Some(meter) => (meter, None),
-            None => {
-                let entry = self.others.entry(now, tenant);
-                (entry.value, Some(entry.until))
-            }
-        };
-        let result = change(plan, meter);
-        if let Some(until) = until {
-            *until = meter.full_at();
-        }
-        Some(result)
+        Some(match named {
+            Some(meter) => change(plan, meter),
+            None => self.others.update(
+                now,
+                tenant,
+                #[inline(always)]
+                |meter| change(plan, meter),
+            ),
+        })
     }
 
-    fn refusal(&mut self, level: Level, quota: Quota, wait: Option<i64>) -> Refusal {
+    fn refusal(&mut self, level: Level, Excess { quota, wait }: Excess) -> Refusal {
         // Callers that were refused together must not come back together.
         let pause = if level.is_protected() { 100_000_000 } else { 1_000_000_000 };
         let retry_after =

@@ -170,7 +170,7 @@ fn a_million_tenants_stay_in_bounded_memory_and_reset_nobody() {
     for tenant in 1000..1_001_000 {
         run(&mut gate, tenant as f64 * 1e-5, work(tenant, Critical), 0.0).unwrap();
     }
-    assert_eq!(gate.snapshot(at(11.0)).quota_table_bytes, 20 << 20);
+    assert_eq!(gate.snapshot(at(11.0)).quota_table_bytes >> 20, 4);
     assert_eq!(burst(&mut gate, 11.0, acme, 1), 0);
     (0..1000).for_each(|known| assert_eq!(burst(&mut gate, 11.0, work(known, Critical), 20), 6));
     assert_eq!(
@@ -209,6 +209,25 @@ fn shadow_mode_says_what_the_quota_would_refuse() {
         refusal.is_some_and(|refusal| refusal.reason == Reason::Quota)
     };
     assert_eq!([0.0, 0.0, 0.0, 0.0, 0.0, 0.4].map(&mut refused_at), [false, false, false, true, true, false]);
+}
+
+#[test]
+fn a_store_that_cannot_be_reached_as_written_is_a_mistake() {
+    let is_valid = |store: &str| {
+        let mut policy = Policy::default();
+        policy.fleet.store = Some(store.into());
+        policy.validate().is_empty()
+    };
+    for right in
+        ["redis://store", "rediss://app:p%2F@ss@[::1]:6380/2", "valkey://s:1/", "redis://s/0?protocol=resp3"]
+    {
+        assert!(is_valid(right), "{right}");
+    }
+    for wrong in
+        ["redis://", "redis://s:99999", "redis://s/zero", "redis://a b", "redis://:pa/ss@s", "redis://:p#w@s"]
+    {
+        assert!(!is_valid(wrong), "{wrong}");
+    }
 }
 
 #[test]
@@ -251,6 +270,23 @@ fn mistakes_are_found_and_placed() {
 }
 
 proptest! {
+    #[test]
+    fn an_unnamed_tenant_is_treated_like_a_named_one_with_the_same_quotas(
+        arrivals in prop::collection::vec((0..4_usize, 1..6_usize, 0.0..0.6), 1..100),
+        has_whole: bool,
+    ) {
+        let mut policy = with_quota(if has_whole { "10/s" } else { "unlimited" });
+        policy.tenants.level_quota.insert("critical".into(), "4/s".parse().unwrap());
+        policy.tenants.named.insert("acme".into(), NamedTenant::default());
+        let (mut gate, mut seconds) = (Gate::new(&policy, 1), 0.0);
+        for (rank, count, gap) in arrivals {
+            seconds += gap;
+            let [named, other] =
+                [stable_hash(b"acme"), 1].map(|tenant| burst(&mut gate, seconds, work(tenant, Level::ALL[rank]), count));
+            prop_assert_eq!(named, other);
+        }
+    }
+
     #[test]
     fn a_level_is_refused_only_while_all_lower_ones_are_and_the_rate_holds(
         arrivals in prop::collection::vec((0..4_usize, 0.0..0.05), 1..600),

@@ -72,9 +72,9 @@ impl Fleet {
             let Instance { gate, member, epoch } = &mut self.instances[index];
             if let Some(tally) = gate.take_tally() {
                 self.store.exchange(due, *epoch + due, member, &tally);
-                gate.follow(*epoch + due, member.news());
+                gate.follow(*epoch + due, member);
             }
-            self.exchanges.push(Reverse((due + member.pause(), index)));
+            self.exchanges.push(Reverse((due + self.store.delay + member.pause(), index)));
         }
     }
 

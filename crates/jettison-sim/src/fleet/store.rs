@@ -22,6 +22,8 @@ pub struct Load {
 pub struct Store {
     /// While this is set, every exchange fails.
     pub is_down: bool,
+    /// How long each exchange keeps its instance waiting.
+    pub delay: Duration,
     /// What it has done so far.
     pub load: Load,
     reports: Vec<Bytes>,
@@ -35,14 +37,15 @@ pub struct Store {
 impl Store {
     /// Forgets every key.
     pub fn flush(&mut self) {
-        *self = Self { is_down: self.is_down, load: self.load, ..Self::default() };
+        *self = Self { is_down: self.is_down, delay: self.delay, load: self.load, ..Self::default() };
     }
 
     pub(super) fn exchange(&mut self, now: Duration, members_now: Time, member: &mut Member, tally: &Tally) {
+        let report = member.report(members_now, tally);
         if self.is_down {
             return;
         }
-        let report = self.receive(member.report(tally));
+        let report = self.receive(report);
         self.reports.push(report);
         self.load.calls += 1;
         let board = self.board.clone().filter(|(_, expires)| *expires > now).map(|(board, _)| board);

@@ -96,10 +96,10 @@ fn strict_ordering_holds_when_the_levels_go_to_different_instances() {
 }
 
 #[test]
-fn eight_instances_keep_to_a_quota_and_follow_a_shift() {
+fn eight_instances_keep_to_a_quota_from_the_first_request_and_follow_a_shift() {
     for seed in SEEDS {
         let mut fleet = Fleet::new(&with_quota("100/s"), 8, seed);
-        run(&mut fleet, 3, [skewed(500.0, 0)]);
+        run(&mut fleet, 3, []);
         let [before] = run(&mut fleet, 15, [skewed(500.0, 0)]);
         let [shift] = run(&mut fleet, 2, [skewed(500.0, 5)]);
         let [after] = run(&mut fleet, 15, [skewed(500.0, 5)]);
@@ -159,6 +159,62 @@ fn without_the_store_each_instance_keeps_its_share_and_says_so() {
         let [critical, sheddable] = run(&mut fleet, 10, streams(400.0));
         assert!(all_are(&fleet, FleetState::Sharing) && critical.refused == 0);
         assert_near(critical.rate() + sheddable.rate(), 200.0, 0.05);
+    }
+}
+
+#[test]
+fn a_tenant_that_starts_to_flood_without_the_store_gets_one_quota_in_all() {
+    for seed in SEEDS {
+        let mut fleet = Fleet::new(&with_quota("100/s"), 8, seed);
+        run(&mut fleet, 3, []);
+        fleet.store.is_down = true;
+        run(&mut fleet, 2, []);
+        let flood = Stream { skew: 1.0 / 8.0, ..skewed(2000.0, 0) };
+        assert_near(run(&mut fleet, 30, [flood])[0].rate(), 100.0, 0.05);
+    }
+}
+
+#[test]
+fn a_tenant_within_quota_keeps_what_it_was_using_without_the_store() {
+    let spread = |instances| Stream { skew: 1.0 / instances as f64, ..skewed(60.0, 0) };
+    for (instances, stream) in
+        [(8, pinned(Critical, 80.0, 3)), (8, skewed(60.0, 0)), (8, spread(8)), (200, spread(200))]
+    {
+        for seed in 0..3 {
+            let mut fleet = Fleet::new(&with_quota("100/s"), instances, seed);
+            run(&mut fleet, 5, [stream]);
+            fleet.store.is_down = true;
+            assert_eq!(run(&mut fleet, 20, [stream])[0].refused, 0, "{instances} instances");
+        }
+    }
+}
+
+#[test]
+fn the_quota_holds_with_a_slow_store_and_as_a_stalled_one_comes_back() {
+    for seed in SEEDS {
+        let mut fleet = Fleet::new(&with_quota("100/s"), 8, seed);
+        run(&mut fleet, 5, [skewed(500.0, 0)]);
+        (fleet.store.is_down, fleet.store.delay) = (true, Duration::from_millis(950));
+        run(&mut fleet, 6, [skewed(500.0, 0)]);
+        (fleet.store.is_down, fleet.store.delay) = (false, Duration::ZERO);
+        assert_near(run(&mut fleet, 10, [skewed(500.0, 0)])[0].rate(), 100.0, 0.05);
+        fleet.store.delay = Duration::from_millis(250);
+        assert_near(run(&mut fleet, 20, [skewed(500.0, 0)])[0].rate(), 100.0, 0.05);
+    }
+}
+
+#[test]
+fn a_burst_that_fits_the_quota_is_served() {
+    for (quota, count, gap_ms) in [("100/s", 100, 0), ("100/s", 70, 3), ("10/s", 10, 20), ("600/min", 590, 2)]
+    {
+        for seed in SEEDS {
+            let mut fleet = Fleet::new(&with_quota(quota), 8, seed);
+            run(&mut fleet, 3, []);
+            for turn in 0..count {
+                fleet.advance(Duration::from_millis(gap_ms));
+                assert!(fleet.offer(turn % 8, &Work::default()), "request {turn} under {quota}");
+            }
+        }
     }
 }
 

@@ -5,6 +5,7 @@ mod store;
 
 use std::sync::{Arc, Weak};
 use std::thread;
+use std::time::Duration;
 
 use jettison_core::Policy;
 use jettison_core::fleet::{FleetState, Member, Tally};
@@ -13,6 +14,9 @@ use redis::RedisResult;
 
 use self::store::Store;
 use crate::{Gate, clock};
+
+/// Between attempts on a store that fails, each of which may cost it a handshake.
+const RETRY: Duration = Duration::from_millis(200);
 
 /// The policy that the thread follows, once there is a thread. It ends when this is dropped.
 #[derive(Default)]
@@ -61,10 +65,10 @@ impl Exchange {
             }
             if let Some(tally) = self.gate.take_tally() {
                 let result = self.exchange(&tally);
-                let state = self.gate.follow(self.member.news());
+                let state = self.gate.follow(&mut self.member);
                 self.log(result, state);
             }
-            thread::sleep(self.member.pause());
+            thread::sleep(self.member.pause().max(if self.is_failing { RETRY } else { Duration::ZERO }));
         }
     }
 
@@ -78,7 +82,7 @@ impl Exchange {
 
     fn exchange(&mut self, tally: &Tally) -> RedisResult<()> {
         let (id, lease) = (self.member.id(), self.member.lease());
-        let answer = self.store.exchange(id, lease, &self.member.report(tally))?;
+        let answer = self.store.exchange(id, lease, &self.member.report(clock::now(), tally))?;
         match self.member.hear(clock::now(), &answer) {
             Some(post) => self.store.post(id, self.member.lease(), &post),
             None => Ok(()),

@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use jettison_core::{Level, Outcome, Refusal, Ticket};
+use jettison_core::{Outcome, Refusal, Ticket};
 
 use super::Slot;
 use super::shared::{Shared, Waiter};
@@ -26,7 +26,6 @@ struct Place {
     shared: Arc<Shared>,
     ticket: Option<Ticket>,
     key: usize,
-    level: Level,
 }
 
 impl Admit {
@@ -35,8 +34,8 @@ impl Admit {
         Self(Stage::Decided(decision))
     }
 
-    pub(super) fn waiting(shared: Arc<Shared>, ticket: Ticket, key: usize, level: Level) -> Self {
-        Self(Stage::Waiting(Place { shared, ticket: Some(ticket), key, level }))
+    pub(super) fn waiting(shared: Arc<Shared>, ticket: Ticket, key: usize) -> Self {
+        Self(Stage::Waiting(Place { shared, ticket: Some(ticket), key }))
     }
 
     /// The decision, if it was made on arrival.
@@ -80,7 +79,8 @@ impl Place {
             let Waiter::Decided(decision) = state.waiters.remove(self.key) else {
                 unreachable!("it is not waiting")
             };
-            Some((decision.map(|permit| state.permits.insert(permit)), state.core.should_degrade(self.level)))
+            let degrade = decision.as_ref().is_ok_and(|permit| state.core.should_degrade_admitted(permit));
+            Some((decision.map(|permit| state.permits.insert(permit)), degrade))
         });
         let Some((decision, degrade)) = decided else { return Poll::Pending };
         self.ticket = None;

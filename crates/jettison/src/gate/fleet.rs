@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jettison_core::Policy;
 #[cfg(feature = "redis")]
-use jettison_core::fleet::{Board, FleetState, Tally};
+use jettison_core::fleet::{FleetState, Member, Tally};
 
 use super::Gate;
 use super::shared::Shared;
@@ -24,9 +24,9 @@ impl Gate {
         self.shared.update(|state| state.core.take_tally())
     }
 
-    pub(crate) fn follow(&self, news: Option<&Board>) -> Option<FleetState> {
+    pub(crate) fn follow(&self, member: &mut Member) -> Option<FleetState> {
         let now = crate::clock::now();
-        self.shared.update(|state| state.core.follow(now, news))
+        self.shared.update(|state| state.core.follow(now, member))
     }
 }
 

@@ -88,13 +88,12 @@ impl Gate {
                 }
             };
             match arrival {
-                Arrival::Admitted(permit) => Admit::decided(Ok(Slot::new(
-                    shared,
-                    state.permits.insert(permit),
-                    strained | state.core.should_degrade(work.level),
-                ))),
+                Arrival::Admitted(permit) => {
+                    let degrade = strained | state.core.should_degrade_admitted(&permit);
+                    Admit::decided(Ok(Slot::new(shared, state.permits.insert(permit), degrade)))
+                }
                 Arrival::Refused(refusal) => Admit::decided(Err(refusal)),
-                Arrival::Waiting(ticket) => Admit::waiting(shared, ticket, key, work.level),
+                Arrival::Waiting(ticket) => Admit::waiting(shared, ticket, key),
             }
         })
     }

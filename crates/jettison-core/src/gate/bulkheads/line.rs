@@ -50,6 +50,17 @@ impl<W> Gate<W> {
         Arrival::Waiting(self.bulkheads.update(index, |own| own.line.push(entry)))
     }
 
+    /// Whether admitted work should get the cheap answer: as for its level, or because its bulkhead is about
+    /// to refuse.
+    #[inline]
+    pub fn should_degrade_admitted(&self, permit: &Permit) -> bool {
+        let is_crowded = |index| {
+            let own = self.bulkheads.get(index);
+            self.now < own.sustained_until[permit.level] || self.excess_in(own, permit.level) > 0
+        };
+        self.should_degrade(permit.level) || permit.dues.bulkhead.is_some_and(is_crowded)
+    }
+
     /// A floor holds even while others' work, admitted before a cut, is still over the limit.
     fn has_floor_room(&self, own: &Compartment<W>) -> bool {
         own.idle_floor() > 0 && own.below_ceiling() > 0 && self.in_flight < self.limit.most_slots()

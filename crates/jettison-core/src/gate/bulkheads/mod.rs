@@ -205,6 +205,11 @@ impl<W> Bulkheads<W> {
         self.busy().map(|(_, compartment)| compartment.line.len_of(level)).sum()
     }
 
+    /// Those that wait at a ceiling say nothing about the pool, and are left out.
+    pub(super) fn waiting_for_pool(&self, level: Level) -> usize {
+        self.busy().map(|(_, own)| own.line.len_of(level).min(own.below_ceiling() as usize)).sum()
+    }
+
     /// Waiters that a higher limit would let in.
     pub(super) fn held_by_limit(&self) -> u32 {
         self.busy()

@@ -218,6 +218,19 @@ fn a_waiter_in_a_bulkhead_can_be_superseded_and_runs_out_of_time() {
     assert_eq!(ends, [(1, Reason::Superseded), (2, Reason::Deadline)]);
 }
 
+#[test]
+fn waiters_in_a_bulkhead_call_for_the_cheap_answer_from_those_they_wait_for() {
+    for (ceiling, in_pool) in [(None, true), (Some(2), false)] {
+        let mut gate = Gate::new(&policy(LimitPolicy::fixed(4), &[("a", 1, ceiling)]), 1);
+        let ours = work("a", Critical);
+        let Arrival::Admitted(permit) = gate.arrive(at(0), &ours, || ()) else { panic!() };
+        assert!(!gate.should_degrade_admitted(&permit));
+        (0..1000).for_each(|_| _ = gate.arrive(at(0), &ours, || ()));
+        assert!(gate.should_degrade_admitted(&permit));
+        assert_eq!([Critical, CriticalPlus].map(|level| gate.should_degrade(level)), [in_pool, false]);
+    }
+}
+
 proptest! {
     #[test]
     fn every_request_ends_once_and_bounds_hold_through_cancellations_and_reloads(seed: u64) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::{Review, Step, is_field_value};
 use crate::policy::tenants::address_in;
 use crate::policy::value::is_token;
-use crate::policy::{KeySource, NamedTenant, Quota};
+use crate::policy::{KeySource, NamedTenant, Quota, Upstream};
 
 impl Review<'_> {
     pub(super) fn tenants(&mut self) {
@@ -89,14 +89,29 @@ impl Review<'_> {
         self.require(is_token(&fleet.name), at!["fleet", "name"], "use letters, digits, `-` and `_`");
         let url =
             fleet.store.as_ref().map(|store| store.expose().trim().split_once("://").unwrap_or_default());
-        let is_url = url.is_none_or(|(scheme, rest)| {
-            let host = rest.rsplit('@').next().unwrap_or_default();
-            matches!(scheme, "redis" | "rediss" | "valkey" | "valkeys") && !host.is_empty()
-        });
-        let message = "expected \"redis://HOST:PORT\", or \"rediss://HOST:PORT\" for TLS";
-        self.require(is_url, at!["fleet", "store"], message);
+        if let Some(Err(message)) = url.map(|(scheme, rest)| check_store(scheme, rest)) {
+            self.require(false, at!["fleet", "store"], message);
+        }
         let has_tls = matches!(url, Some(("rediss" | "valkeys", _)));
         let message = "this has no effect unless `store` starts with rediss://";
         self.require(fleet.ca.is_none() || has_tls, at!["fleet", "ca"], message);
     }
+}
+
+/// The messages quote nothing, as the URL may hold a password.
+fn check_store(scheme: &str, rest: &str) -> Result<(), &'static str> {
+    if !matches!(scheme, "redis" | "rediss" | "valkey" | "valkeys") {
+        return Err("expected \"redis://HOST:PORT\", or \"rediss://HOST:PORT\" for TLS");
+    }
+    let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
+    if login.contains(['/', '?', '#']) {
+        return Err("in a user name or password, write `/` as %2F, `?` as %3F and `#` as %23");
+    }
+    let place = place.split(['?', '#']).next().unwrap_or_default();
+    let (authority, database) = place.split_once('/').unwrap_or((place, ""));
+    if format!("http://{authority}").parse::<Upstream>().is_err() {
+        return Err("expected a host name or IP address, and perhaps a port from 1 to 65535");
+    }
+    let is_number = database.trim_matches('/').bytes().all(|byte| byte.is_ascii_digit());
+    if is_number { Ok(()) } else { Err("expected the number of a database after the port") }
 }

@@ -10,7 +10,7 @@ const PARTS: f32 = 1_048_575.0;
 
 /// The tenants that are over quota, and how much of each level every instance admits for them.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Board {
+pub(super) struct Board {
     /// Differs from that of the board before.
     pub(super) serial: u64,
     pub(super) instances: u32,
@@ -32,8 +32,10 @@ impl Share {
 
 impl Board {
     /// A millisecond for each instance, so that the store sees about 1,000 exchanges a second at most.
+    /// A long board slows them too, as each instance copies it under its gate's lock.
     pub(super) fn interval(&self) -> Duration {
-        Duration::from_millis(self.instances.clamp(100, 2000).into())
+        let millis = u64::from(self.instances).max(self.tenants.len() as u64 / 32);
+        Duration::from_millis(millis.clamp(25, 2000))
     }
 
     /// How long a silence lasts before it counts as a fault.

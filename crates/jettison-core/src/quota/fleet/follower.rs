@@ -6,8 +6,10 @@ use foldhash::fast::FixedState;
 use serde::Serialize;
 
 use super::board::Share;
-use super::{Board, Tally};
-use crate::{Level, PerLevel, Time};
+use super::rations::Rations;
+use super::{Line, Member, Tally};
+use crate::quota::meter::{Amount, Excess, Plan};
+use crate::{Level, PerLevel, Time, Work};
 
 /// Seconds over which this instance's own demand is averaged.
 const MEMORY: f32 = 1.0;
@@ -47,9 +49,11 @@ struct Flow {
     steady: f32,
     /// Requests since the last exchange.
     asked: u32,
-    /// Requests a second on this instance: lately, and when the board was last heard.
+    /// Requests a second on this instance, lately.
     demand: f32,
-    demand_then: f32,
+    /// The steady share of them: lately, and when the board was last heard.
+    allowed: f32,
+    allowed_then: f32,
 }
 
 #[derive(Debug, Default)]
@@ -65,6 +69,7 @@ struct Restraint {
 pub(crate) struct Follower {
     pub(crate) tally: Tally,
     restraints: HashMap<u64, Restraint, FixedState>,
+    rations: Option<Box<Rations>>,
     state: FleetState,
     instances: u32,
     exchanged: Time,
@@ -76,6 +81,7 @@ impl Follower {
         Self {
             tally: Tally::new(seed),
             restraints: HashMap::with_hasher(FixedState::with_seed(seed)),
+            rations: None,
             state: FleetState::Alone,
             instances: 0,
             exchanged: Time::ZERO,
@@ -83,34 +89,50 @@ impl Follower {
         }
     }
 
-    /// Whether a new request falls outside the fraction that the fleet admits.
+    /// Refuses new work that falls outside the fraction that the fleet admits, or outside its ration.
     #[inline]
-    pub(in crate::quota) fn passes_over(
+    pub(in crate::quota) fn holds_back(
         &mut self,
-        tenant: u64,
-        level: Level,
+        now: Time,
+        work: &Work,
+        plan: &Plan,
         random: &mut fastrand::Rng,
-    ) -> bool {
-        self.restraints.get_mut(&tenant).is_some_and(|restraint| {
-            let flow = &mut restraint.levels[level];
+    ) -> Option<Excess> {
+        if let Some(restraint) = self.restraints.get_mut(&work.tenant) {
+            let flow = &mut restraint.levels[work.level];
             flow.asked = flow.asked.saturating_add(1);
-            random.f32() >= flow.admit
-        })
+            if random.f32() >= flow.admit {
+                return plan
+                    .rates_for(work.level)
+                    .last()
+                    .map(|rate| rate.excess(rate.price(Amount::of(work))));
+            }
+        }
+        self.rations.as_mut()?.exceeded(now, work.tenant, plan, work.level)
+    }
+
+    /// Counts a request, a refund or a correction.
+    #[inline]
+    pub(in crate::quota) fn note(&mut self, now: Time, line: Line, plan: &Plan) {
+        if let Some(rations) = &mut self.rations {
+            rations.charge(now, line.tenant, plan, line.level, line.used);
+        }
+        self.tally.add(line);
     }
 
     /// Ends an exchange, which may have brought no new board. If holding begins with it, gives the levels
     /// that the last board held back, for each tenant.
-    pub(in crate::quota) fn follow(&mut self, now: Time, news: Option<&Board>) -> Vec<(u64, PerLevel<bool>)> {
+    pub(in crate::quota) fn follow(&mut self, now: Time, member: &mut Member) -> Vec<(u64, PerLevel<bool>)> {
         let mut held_back = Vec::new();
         let elapsed = (now.seconds_since(self.exchanged) as f32).max(1e-3);
         self.exchanged = now;
         self.restraints.values_mut().for_each(|restraint| restraint.watch(elapsed));
-        if let Some(board) = news {
+        if let Some(board) = member.news() {
             for (tenant, shares) in &board.tenants {
                 self.restraints.entry(*tenant).or_default().set(board.serial, shares);
             }
             self.restraints.retain(|_, restraint| restraint.serial == board.serial);
-            (self.state, self.instances) = (FleetState::Sharing, board.instances);
+            (self.state, self.instances, self.rations) = (FleetState::Sharing, board.instances, None);
             self.current_until = now + board.patience() / 2 + board.interval();
         } else if now > self.current_until {
             if std::mem::replace(&mut self.state, FleetState::Holding) == FleetState::Sharing {
@@ -120,6 +142,10 @@ impl Follower {
                     .extend(self.restraints.iter().map(|(&tenant, restraint)| (tenant, levels(restraint))));
             }
             self.restraints.values_mut().for_each(Restraint::hold);
+            // If only the leader had gone, another would have taken over by now.
+            if self.rations.is_none() && now > self.current_until + member.lease() {
+                self.rations = Some(Box::new(member.rations()));
+            }
         }
         held_back
     }
@@ -139,7 +165,9 @@ impl Restraint {
         let weight = elapsed / self.age.min(MEMORY + elapsed);
         for level in Level::ALL {
             let flow = &mut self.levels[level];
-            flow.demand += weight * (std::mem::take(&mut flow.asked) as f32 / elapsed - flow.demand);
+            let demand = std::mem::take(&mut flow.asked) as f32 / elapsed;
+            flow.demand += weight * (demand - flow.demand);
+            flow.allowed += weight * (demand * flow.steady - flow.allowed);
         }
     }
 
@@ -147,7 +175,7 @@ impl Restraint {
         self.serial = serial;
         for (level, share) in shares.iter() {
             let flow = &mut self.levels[level];
-            (flow.admit, flow.steady, flow.demand_then) = (share.now, share.steady, flow.demand);
+            (flow.admit, flow.steady, flow.allowed_then) = (share.now, share.steady, flow.allowed);
         }
     }
 
@@ -162,7 +190,7 @@ impl Restraint {
                 continue;
             }
             let (allowed, wanted) =
-                (flow.steady * (flow.demand_then + TRICKLE) + unused, flow.demand + TRICKLE);
+                (flow.allowed_then + flow.steady * TRICKLE + unused, flow.demand + TRICKLE);
             (flow.admit, unused) = (allowed / wanted, (allowed - wanted).max(0.0));
         }
     }

@@ -3,6 +3,8 @@
 //! A level is held back once its bucket is empty. It may then use, over the next few exchanges, what
 //! higher levels leave of the quota, plus what is in the bucket or minus what is owed. Its share is that
 //! budget over its demand. Errors of chance and of delay end up in the bucket, and so are made up for.
+//!
+//! A flood does not get the whole bucket on top of its rate: it is held back with some of it in reserve.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
@@ -25,6 +27,14 @@ const MEMORY: f64 = 8.0;
 const WARM_UP: f64 = 2.5;
 /// Seconds of overdraft that are remembered, beyond two periods.
 const MOST_DEBT: f64 = 10.0;
+/// Seconds of a flood's excess that stay in its bucket, so that traffic just over the quota loses no burst.
+const RESERVE: f64 = 0.2;
+/// The most that stays there, as a part of one period or of one second. A flood is thus given a third of it.
+const MOST_RESERVE: f64 = 0.68;
+/// Holding back starts only at this reserve. It takes effect too late to touch a burst that fits the quota.
+const FIRST_RESERVE: f64 = 0.5;
+/// Requests that may come at once, however fast.
+const LEAST_BURST: f64 = 20.0;
 /// Seconds between saves. Usage that is gone by the next one is not saved.
 const SAVE_GAP: f64 = 2.0;
 const MOST_INSTANCES: usize = 65_536;
@@ -96,7 +106,9 @@ impl Ledger {
             return None;
         };
         self.listening = Some((listening_since, now));
-        let span = Span { listening_since, from, to: now, interval: last.interval().as_secs_f64() };
+        // A slow store stretches every exchange.
+        let span =
+            Span { listening_since, from, to: now, interval: last.interval().max(now - from).as_secs_f64() };
         reports.for_each(|report| self.book(span, plans, report));
         if now.seconds_since(listening_since) < WARM_UP * span.interval {
             return None;
@@ -132,9 +144,12 @@ impl Ledger {
             traffic.micros += line.used.micros as f32;
             // The buckets were refilling while this was used.
             account.meter.charge(plan, span.from, line.level, line.used);
-            let is_over =
-                Level::ALL.into_iter().any(|level| account.meter.exceeded(plan, span.to, level).is_some());
-            if is_over && self.over_quota.len() < MOST_TENANTS {
+            let mut is_low = false;
+            account.meter.update(plan, |rate, full_at| {
+                is_low |=
+                    rate.is_some_and(|rate| slack(rate, span.to, *full_at) < FIRST_RESERVE * second_of(rate));
+            });
+            if is_low && self.over_quota.len() < MOST_TENANTS {
                 self.over_quota.insert(line.tenant);
             }
             keep(&mut entry, span.to, span.interval);
@@ -147,7 +162,8 @@ impl Ledger {
         for (tenant, shares) in &last.tenants {
             let (plan, mut entry) = (plans.of(*tenant), self.accounts.entry(now, *tenant));
             entry.value.held_back = PerLevel::from_fn(|level| shares[level].now < 1.0);
-            entry.value.meter.exhaust(plan, now, entry.value.held_back);
+            let least = plan.rates().map(second_of).fold(1.0, f64::min);
+            entry.value.meter.exhaust(plan, now.plus_seconds(-MOST_RESERVE * least), entry.value.held_back);
             keep(&mut entry, now, last.interval().as_secs_f64());
             self.over_quota.insert(*tenant);
         }
@@ -254,21 +270,39 @@ impl Account {
 
     /// The level's share of a quota of which higher levels leave `left`.
     fn share(&self, span: Span, level: Level, rate: &Rate, full_at: Time, left: Share) -> Share {
-        let slack = rate.slack(span.to, full_at) as f64 * 1e-9;
-        if slack >= 0.0 && !self.held_back[level] {
+        let (slack, load) = (slack(rate, span.to, full_at), self.load(level, rate));
+        let beyond_least_burst = rate.period as f64 * 1e-9 - LEAST_BURST * self.load_of_one(level, rate);
+        let reserve = (RESERVE * f64::from(load - left.now.max(0.0)))
+            .min(MOST_RESERVE * second_of(rate))
+            .min(beyond_least_burst)
+            .max(0.0);
+        if slack >= reserve.min(FIRST_RESERVE * second_of(rate)) && !self.held_back[level] {
             return Share::ALL;
         }
-        let (budget, load) = (left.now + (slack / (HORIZON * span.interval)) as f32, self.load(level, rate));
+        let budget = left.now + ((slack - reserve) / (HORIZON * span.interval)) as f32;
         Share { now: fraction(budget, load), steady: fraction(left.steady, load) }
     }
 
     /// The part of a quota that the level would use if none of it were refused.
     fn load(&self, level: Level, rate: &Rate) -> f32 {
-        let Traffic { asked, admitted, micros } = self.traffic[level];
-        let requests = f64::from(asked / self.seconds.max(1e-3));
-        let micros_each = if admitted > 1e-6 { (micros / admitted).max(0.0) } else { 0.0 };
-        rate.load(requests, requests * f64::from(micros_each)) as f32
+        self.traffic[level].asked / self.seconds.max(1e-3) * self.load_of_one(level, rate) as f32
     }
+
+    /// The part of a quota that one request a second would use.
+    fn load_of_one(&self, level: Level, rate: &Rate) -> f64 {
+        let Traffic { admitted, micros, .. } = self.traffic[level];
+        rate.load(1.0, if admitted > 1e-6 { (micros / admitted).max(0.0).into() } else { 0.0 })
+    }
+}
+
+/// Seconds of allowance to spare.
+fn slack(rate: &Rate, now: Time, full_at: Time) -> f64 {
+    rate.slack(now, full_at) as f64 * 1e-9
+}
+
+/// A second, or the period if that is shorter.
+fn second_of(rate: &Rate) -> f64 {
+    (rate.period as f64 * 1e-9).min(1.0)
 }
 
 fn fraction(budget: f32, load: f32) -> f32 {

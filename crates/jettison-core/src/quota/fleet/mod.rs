@@ -1,7 +1,7 @@
 //! Quotas that hold over many instances.
 //!
 //! In each exchange an instance posts a [`Tally`] of what its tenants asked for and used, and reads the
-//! [`Board`]. One instance at a time leads: it adds the tallies up in a ledger and writes the board, which
+//! board. One instance at a time leads: it adds the tallies up in a ledger and writes the board, which
 //! gives, for each tenant over quota, the fraction of each level to admit.
 //!
 //! A fraction, unlike a rate, is the same on every instance. It stays right when traffic moves, and it
@@ -11,15 +11,18 @@
 mod board;
 mod follower;
 mod ledger;
+mod rations;
 mod tally;
 mod varint;
 
 use std::time::Duration;
 
-pub use self::board::Board;
+use self::board::Board;
 pub(crate) use self::follower::Follower;
 pub use self::follower::{FleetSnapshot, FleetState};
 use self::ledger::Ledger;
+use self::rations::{Habits, Rations};
+pub(super) use self::tally::Line;
 pub use self::tally::Tally;
 use super::plans::Plans;
 use crate::{Policy, Time};
@@ -50,13 +53,17 @@ pub struct Post {
 /// One instance's part in the exchange. It does its work outside the gate's lock.
 ///
 /// After each [`pause`](Self::pause): post the [`report`](Self::report), give the answer to
-/// [`hear`](Self::hear), write what that returns, and pass the [`news`](Self::news) to the gate.
+/// [`hear`](Self::hear), write what that returns, and let the gate [`follow`](crate::Gate::follow).
 #[derive(Debug)]
 pub struct Member {
     id: u64,
     plans: Plans,
     board: Board,
     has_news: bool,
+    /// When the board last changed.
+    heard: Time,
+    reported: Time,
+    habits: Habits,
     ledger: Option<Ledger>,
     random: fastrand::Rng,
 }
@@ -69,6 +76,9 @@ impl Member {
             plans: Plans::new(policy),
             board: Board::default(),
             has_news: false,
+            heard: Time::ZERO,
+            reported: Time::NEVER,
+            habits: Habits::new(id),
             ledger: None,
             random: fastrand::Rng::with_seed(id),
         }
@@ -100,7 +110,15 @@ impl Member {
     }
 
     /// The message that reports `tally`.
-    pub fn report(&self, tally: &Tally) -> Vec<u8> {
+    pub fn report(&mut self, now: Time, tally: &Tally) -> Vec<u8> {
+        let (interval, covered) = (self.board.interval(), now - std::mem::replace(&mut self.reported, now));
+        if now - self.heard < 4 * interval {
+            // What is admitted while nobody adds it up earns no share.
+            self.habits.note(now, interval.as_secs_f64(), tally);
+        } else if covered > 4 * interval && now - self.heard > self.lease() {
+            // It piled up behind a store that did not answer, and the leader would take it for a burst.
+            return Tally::new(0).encode(self.id);
+        }
         tally.encode(self.id)
     }
 
@@ -109,7 +127,7 @@ impl Member {
         if let Some(board) = answer.board.as_ref().and_then(|bytes| Board::decode(bytes.as_ref()))
             && board.serial != self.board.serial
         {
-            (self.board, self.has_news) = (board, true);
+            (self.board, self.has_news, self.heard) = (board, true, now);
         }
         let Some(reports) = &answer.reports else {
             self.ledger = None;
@@ -121,12 +139,16 @@ impl Member {
         }
         let board = ledger.review(now, &self.plans, &self.board, reports.iter().map(AsRef::as_ref))?;
         let post = Post { board: board.encode(), saved: ledger.save_if_due(now, &self.plans) };
-        (self.board, self.has_news) = (board, true);
+        (self.board, self.has_news, self.heard) = (board, true, now);
         Some(post)
     }
 
     /// The board, if it has changed since this was last asked.
-    pub fn news(&mut self) -> Option<&Board> {
+    fn news(&mut self) -> Option<&Board> {
         std::mem::take(&mut self.has_news).then_some(&self.board)
+    }
+
+    fn rations(&mut self) -> Rations {
+        Rations::new(std::mem::replace(&mut self.habits, Habits::new(self.id)), self.board.instances, self.id)
     }
 }

@@ -15,12 +15,12 @@ const MOST_LINES: usize = 16_384;
 pub struct Tally(HashMap<(u64, Level), (i64, Amount), FixedState>);
 
 /// One tenant's traffic at one level.
-pub(super) struct Line {
-    pub(super) tenant: u64,
-    pub(super) level: Level,
+pub(in crate::quota) struct Line {
+    pub(in crate::quota) tenant: u64,
+    pub(in crate::quota) level: Level,
     /// Requests that arrived, refused ones included.
-    pub(super) asked: i64,
-    pub(super) used: Amount,
+    pub(in crate::quota) asked: i64,
+    pub(in crate::quota) used: Amount,
 }
 
 impl Tally {
@@ -35,7 +35,7 @@ impl Tally {
     }
 
     #[inline]
-    pub(in crate::quota) fn add(&mut self, tenant: u64, level: Level, asked: i64, used: Amount) {
+    pub(super) fn add(&mut self, Line { tenant, level, asked, used }: Line) {
         if self.0.len() < MOST_LINES || self.0.contains_key(&(tenant, level)) {
             let line = self.0.entry((tenant, level)).or_default();
             line.0 += asked;
@@ -44,10 +44,14 @@ impl Tally {
         }
     }
 
+    pub(super) fn lines(&self) -> impl Iterator<Item = Line> {
+        self.0.iter().map(|(&(tenant, level), &(asked, used))| Line { tenant, level, asked, used })
+    }
+
     pub(super) fn encode(&self, instance: u64) -> Vec<u8> {
         let mut out = Vec::with_capacity(8 + 12 * self.0.len());
         varint::write_key(&mut out, instance);
-        for (&(tenant, level), &(asked, used)) in &self.0 {
+        for Line { tenant, level, asked, used } in self.lines() {
             varint::write_key(&mut out, tenant);
             for number in [level as i64, asked, used.requests, used.micros] {
                 varint::write(&mut out, number);

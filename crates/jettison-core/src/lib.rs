@@ -11,6 +11,7 @@ mod gate;
 mod hash;
 mod level;
 mod limit;
+pub mod monitor;
 pub mod policy;
 pub mod pressure;
 mod queue;

@@ -7,6 +7,8 @@ use crate::{Level, Time};
 pub struct Work {
     /// How much its failure matters.
     pub level: Level,
+    /// Whether its level is a default, because its caller named none. This changes no decision.
+    pub unlabelled: bool,
     /// When it stops being worth doing.
     pub deadline: Option<Time>,
     /// Whether the deadline may earn a place in the queue and headroom. Otherwise it only bounds the wait.

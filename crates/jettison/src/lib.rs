@@ -12,6 +12,7 @@ mod context;
 #[cfg(feature = "redis")]
 mod fleet;
 mod gate;
+pub mod monitor;
 pub mod policy_file;
 mod pressure;
 pub mod routes;

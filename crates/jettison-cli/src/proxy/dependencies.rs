@@ -105,6 +105,11 @@ impl Dependencies {
         policy.dependencies.iter().map(open).collect::<anyhow::Result<_>>().map(Self)
     }
 
+    /// Each port's layer. What it knows of its dependency outlasts reloads.
+    pub fn layers(&self) -> impl Iterator<Item = ClientLayer> {
+        self.0.iter().map(|(_, route)| route.borrow().layer.clone())
+    }
+
     /// Gives every open port its new settings, or on an error none. Breakers and throttles keep their state.
     pub fn reload(&self, policy: &Policy) -> anyhow::Result<()> {
         let mut updates = Vec::new();

@@ -53,6 +53,10 @@ impl Roster {
         self.limit.store(limit, Relaxed);
     }
 
+    pub fn limit(&self) -> usize {
+        self.limit.load(Relaxed)
+    }
+
     pub fn is_full(&self) -> bool {
         self.open() >= self.limit.load(Relaxed)
     }

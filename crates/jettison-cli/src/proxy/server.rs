@@ -83,13 +83,14 @@ impl Proxy {
             draining: AtomicBool::new(false),
         });
         let settings = watch::Sender::new(Arc::new(settings));
+        let dependencies = Dependencies::start(policy)?;
         let mut proxy = Self {
             address: listen,
             addresses: addresses(policy),
             descriptors,
-            admin: Admin::new(&shared.layer),
+            admin: admin::pages(&shared, &dependencies, control.handle()),
             workers: Arc::new(Workers::start(&shared, &settings).context("cannot start the worker threads")?),
-            dependencies: Dependencies::start(policy)?,
+            dependencies,
             doors: JoinSet::new(),
             closing: watch::Sender::new(()),
             shared,
@@ -115,8 +116,8 @@ impl Proxy {
         self.address
     }
 
-    /// Serves the admin pages on `address`.
-    pub fn open_admin(&self, address: SocketAddr) -> anyhow::Result<()> {
+    /// Serves the admin pages on `address`, and says where that turned out to be.
+    pub fn open_admin(&self, address: SocketAddr) -> anyhow::Result<SocketAddr> {
         self.open_pages("admin", address, self.admin.clone())
     }
 
@@ -184,10 +185,10 @@ impl Proxy {
         Ok(address)
     }
 
-    fn open_pages(&self, key: &str, address: SocketAddr, pages: Admin) -> anyhow::Result<()> {
-        let (listener, _) = self.bind(key, address)?;
+    fn open_pages(&self, key: &str, address: SocketAddr, pages: Admin) -> anyhow::Result<SocketAddr> {
+        let (listener, address) = self.bind(key, address)?;
         self.control.spawn(admin::serve(listener, pages, self.shared.callers.clone()));
-        Ok(())
+        Ok(address)
     }
 }
 

@@ -29,6 +29,7 @@ pub type Dropped<'a, T> = &'a mut dyn FnMut(Labelled<T>, DropReason);
 pub struct Buffer<T> {
     store: Store<T>,
     capacity: u64,
+    in_bytes: bool,
     when_full: WhenFull,
     keep_latest: bool,
     credits: Option<u64>,
@@ -42,6 +43,7 @@ impl<T> Buffer<T> {
     pub fn new(now: Time, settings: &Settings, seed: u64) -> Result<Self, InvalidBound> {
         Ok(Self {
             capacity: settings.bound.capacity()?,
+            in_bytes: matches!(settings.bound, Bound::Bytes(_)),
             store: Store::new(settings, seed),
             when_full: settings.when_full,
             keep_latest: settings.keep_latest,
@@ -122,6 +124,8 @@ impl<T> Buffer<T> {
         BufferSnapshot {
             capacity: self.capacity,
             used: self.flow.totals.used,
+            in_bytes: self.in_bytes,
+            when_full: self.when_full,
             credits: self.credits,
             arrival_rate: reading.arrival_rate,
             service_rate: reading.service_rate,

@@ -21,7 +21,8 @@ pub enum Bound {
 }
 
 /// What happens to an item for which there is no room.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum WhenFull {
     /// The sender waits.
     Block,

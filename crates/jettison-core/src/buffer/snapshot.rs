@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
+use super::WhenFull;
 use crate::PerLevel;
 
 /// Why an item was neither delivered nor handed back to its sender.
@@ -131,6 +132,10 @@ pub struct BufferSnapshot {
     pub capacity: u64,
     /// How much of it is taken, in the same unit.
     pub used: u64,
+    /// Whether that unit is bytes.
+    pub in_bytes: bool,
+    /// What happens to an item for which there is no room.
+    pub when_full: WhenFull,
     /// Credits that no item has used yet, if sending takes one.
     pub credits: Option<u64>,
     /// Items a second that were sent.

@@ -51,6 +51,15 @@ pub struct Call {
 pub struct Attempt {
     started: Time,
     pass: Pass,
+    held_back: u32,
+}
+
+impl Attempt {
+    /// How many calls of this level the throttle has held back since the last attempt that was sent. Told
+    /// to the destination, this lets it see its whole demand.
+    pub fn held_back(&self) -> u32 {
+        self.held_back
+    }
 }
 
 /// What follows an attempt.
@@ -102,6 +111,7 @@ pub struct Destination {
     budgets: PerLevel<Budget>,
     last_call: PerLevel<Option<Time>>,
     counts: PerLevel<CallCounts>,
+    unreported: PerLevel<u32>,
     random: fastrand::Rng,
 }
 
@@ -116,6 +126,7 @@ impl Destination {
             budgets: PerLevel::default(),
             last_call: PerLevel::default(),
             counts: PerLevel::default(),
+            unreported: PerLevel::default(),
             random: fastrand::Rng::with_seed(seed),
         }
     }
@@ -133,7 +144,10 @@ impl Destination {
             self.counts[level].expired += 1;
             return Err(Refusal::new(Reason::Deadline, level));
         }
-        self.last_call[level] = Some(now);
+        let before = self.last_call[level].replace(now);
+        if self.unreported[level] > 0 && before.is_some_and(|at| now.seconds_since(at) > ACTIVE_SECONDS) {
+            self.unreported[level] = 0;
+        }
         let outranked_by = || active_above(&self.last_call, level, now);
         let is_trial = self.breaker.state(now) == BreakerState::HalfOpen;
         if !self.breaker.allows(now, outranked_by)
@@ -144,6 +158,7 @@ impl Destination {
         }
         if self.throttles[level].holds_back(now, self.policy.throttle_ratio, &mut self.random) {
             self.counts[level].throttled += 1;
+            self.unreported[level] += u32::from(call.attempts == 0);
             return Err(Refusal::new(Reason::Throttled, level));
         }
         if call.attempts == 0 {
@@ -153,7 +168,8 @@ impl Destination {
             self.counts[level].retries += 1;
         }
         self.in_flight.enter(now);
-        Ok(Attempt { started: now, pass: self.breaker.enter() })
+        let held_back = std::mem::take(&mut self.unreported[level]);
+        Ok(Attempt { started: now, pass: self.breaker.enter(), held_back })
     }
 
     /// Learns from the reply, and decides whether to try again.

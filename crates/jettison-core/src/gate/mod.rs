@@ -27,6 +27,7 @@ use tenancy::Dues;
 use waiting::Waiter;
 
 use crate::limit::{Demand, Limit, Tag};
+use crate::monitor::{Record, Recorder};
 use crate::queue::{Queue, Ticket};
 use crate::quota::Quotas;
 use crate::{Level, Outcome, PerLevel, Policy, Reason, Refusal, Time, Work};
@@ -93,6 +94,7 @@ pub struct Gate<W> {
     quotas: Option<Box<Quotas>>,
     bulkheads: Bulkheads<W>,
     strained: Strained,
+    recorder: Recorder,
 }
 
 impl<W> Gate<W> {
@@ -119,6 +121,7 @@ impl<W> Gate<W> {
             quotas: None,
             bulkheads: Bulkheads::new(),
             strained: Strained::default(),
+            recorder: Recorder::new(policy, seed),
         };
         gate.configure_tenancy(policy, seed);
         gate
@@ -131,6 +134,7 @@ impl<W> Gate<W> {
         self.most_waiting = policy.limit.queue as usize;
         self.max_wait = PerLevel::from_fn(|level| policy.levels[level].max_wait);
         self.configure_tenancy(policy, self.seed);
+        self.recorder.configure(policy);
         self.update_headroom();
         self.settle();
         self.shed_down_to(self.most_waiting);
@@ -144,7 +148,8 @@ impl<W> Gate<W> {
             return self.arrive_as_tenant(work, waiter);
         }
         if work.deadline.is_some_and(|deadline| deadline <= self.now) {
-            return Arrival::Refused(self.refuse(work, Reason::Deadline));
+            let refusal = self.refusal(work, Reason::Deadline);
+            return self.turn_away(work, refusal);
         }
         self.arrive_in_pool(work, waiter)
     }
@@ -199,6 +204,7 @@ impl<W> Gate<W> {
         let entry = self.queue.remove(ticket).or_else(|| self.cancel_in_bulkhead(ticket))?;
         self.refund(&entry.work);
         self.levels[entry.work.level].cancelled += 1;
+        self.recorder.left(&entry.work, self.now.seconds_since(entry.item.arrived));
         self.note_caller_left(entry.work.level, entry.item.arrived);
         Some(entry.item.waker)
     }
@@ -221,6 +227,7 @@ impl<W> Gate<W> {
         if let Some(tag) = &mut permit.tag {
             let seconds = self.now.seconds_since(permit.started);
             self.limit.record(tag, seconds, outcome);
+            self.recorder.ended(permit.level, seconds, outcome);
             if outcome == Outcome::Served {
                 self.limit.record_cost(*tag, seconds);
                 self.traffic[permit.level].note_served(seconds);
@@ -302,6 +309,11 @@ impl<W> Gate<W> {
         }
     }
 
+    /// What has happened since this was last called, for a [`Monitor`](crate::monitor::Monitor).
+    pub fn take_record(&mut self) -> Box<Record> {
+        self.recorder.take()
+    }
+
     #[inline]
     fn advance(&mut self, now: Time) {
         if self.overloaded {
@@ -348,6 +360,7 @@ impl<W> Gate<W> {
     fn measure(&mut self, work: &Work, arrived: Time) -> Tag {
         let saved_up = self.now.as_nanos().saturating_sub(SAMPLE_BURST * SAMPLE_GAP);
         self.next_sample = Time::from_nanos(self.next_sample.as_nanos().max(saved_up) + SAMPLE_GAP);
+        self.recorder.measured(work, self.levels[work.level].admitted);
         let traffic = &mut self.traffic[work.level];
         let deadline = work.deadline.filter(|_| work.trusted_deadline);
         traffic.note_timeout(deadline.map(|deadline| deadline.seconds_since(arrived)));
@@ -402,7 +415,7 @@ impl<W> Gate<W> {
         else {
             return false;
         };
-        self.levels[entry.work.level].wait_seconds += self.now.seconds_since(entry.item.arrived);
+        self.note_waited(&entry.work, entry.item.arrived);
         let mut permit = self.admit(&entry.work, entry.item.arrived, true);
         self.note_estimate(&mut permit, &entry.work);
         self.decisions.push_back((entry.item.waker, Ok(permit)));
@@ -433,7 +446,21 @@ impl<W> Gate<W> {
         self.traffic[level].latency.get().or(self.limit.latency()).unwrap_or(0.001).max(1e-6)
     }
 
+    fn note_waited(&mut self, work: &Work, arrived: Time) {
+        let seconds = self.now.seconds_since(arrived);
+        self.levels[work.level].wait_seconds += seconds;
+        self.recorder.waited(work, seconds);
+    }
+
+    /// Counts a refusal on arrival that more capacity would not have changed.
+    fn turn_away(&mut self, work: &Work, refusal: Refusal) -> Arrival {
+        self.levels[work.level].refused[refusal.reason] += 1;
+        self.recorder.turned_away(self.now, work, refusal.reason);
+        Arrival::Refused(refusal)
+    }
+
     fn refuse(&mut self, work: &Work, reason: Reason) -> Refusal {
+        self.recorder.refused(self.now, work, reason);
         self.levels[work.level].refused[reason] += 1;
         self.refund(work);
         self.refusal(work, reason)

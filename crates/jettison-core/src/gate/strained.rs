@@ -37,6 +37,7 @@ impl<W> Gate<W> {
         let Some(refusal) = self.judge_strain(strain, now, work) else {
             return self.arrive(now, work, waiter);
         };
+        self.recorder.refused(now, work, refusal.reason);
         let counts = &mut self.levels[work.level];
         counts.refused[refusal.reason] += 1;
         counts.refused_for_pressure += 1;

@@ -28,8 +28,7 @@ impl<W> Gate<W> {
         let mut priced = None;
         let work = self.priced(work, &mut priced);
         if let Err(refusal) = self.take_quota(work) {
-            self.levels[work.level].refused[refusal.reason] += 1;
-            return Arrival::Refused(refusal);
+            return self.turn_away(work, refusal);
         }
         if self.bulkheads.waiting > 0 {
             self.settle();

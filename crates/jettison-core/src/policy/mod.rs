@@ -27,6 +27,7 @@ mod value;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -109,6 +110,10 @@ pub struct Policy {
     #[serde(deserialize_with = "levels::table")]
     #[schemars(with = "levels::LevelTable")]
     pub levels: PerLevel<LevelPolicy>,
+    /// The time over which `may_lose` and `may_wait` are judged, from 10 s to 15 min. Default `1m`.
+    #[serde(deserialize_with = "value::duration")]
+    #[schemars(with = "String")]
+    pub budget_window: Duration,
     /// Settings for some requests. The route with the most specific path applies. Default none.
     pub routes: Vec<Route>,
     /// Who the tenants are, and what each may use.
@@ -144,6 +149,7 @@ impl Default for Policy {
             limit: LimitPolicy::default(),
             pressure: PressurePolicy::default(),
             levels: PerLevel::default(),
+            budget_window: Duration::from_secs(60),
             routes: Vec::new(),
             tenants: TenantPolicy::default(),
             bulkheads: BTreeMap::new(),

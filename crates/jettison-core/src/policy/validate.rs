@@ -165,6 +165,8 @@ impl Review<'_> {
     }
 
     fn levels(&mut self) {
+        let is_window = (10.0..=900.0).contains(&self.policy.budget_window.as_secs_f64());
+        self.require(is_window, at!["budget_window"], "must be from 10s to 15m");
         for (level, settings) in self.policy.levels.iter() {
             let is_share = settings.may_lose.is_none_or(|share| (0.0..=1.0).contains(&share));
             self.require(is_share, at!["levels", level.name(), "may_lose"], "must be from 0% to 100%");

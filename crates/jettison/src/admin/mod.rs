@@ -1,5 +1,7 @@
 //! The pages that operators, probes and Prometheus read.
 
+#[cfg(feature = "dashboard")]
+mod dashboard;
 #[cfg(feature = "metrics")]
 mod metrics;
 
@@ -10,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE};
+use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::Full;
 
@@ -20,7 +22,8 @@ use crate::ServerLayer;
 
 const TEXT: &str = "text/plain; charset=utf-8";
 
-/// A tower service for `/status` (JSON), `/ready` and, with the `metrics` feature, `/metrics`.
+/// A tower service for `/status` (JSON) and `/ready`; with the `metrics` feature, `/metrics`; and with the
+/// `dashboard` feature, a live page at `/`.
 ///
 /// Mount it outside the layer, so that it answers during overload. It has no authentication.
 ///
@@ -41,7 +44,10 @@ pub struct Admin {
 
 impl Admin {
     /// The pages for `layer`. It starts ready.
+    ///
+    /// A task looks at the layer once a second from now on or, outside a tokio runtime, from the first request.
     pub fn new(layer: &ServerLayer) -> Self {
+        layer.keep_watch();
         Self { layer: layer.clone(), ready: Arc::new(AtomicBool::new(true)), probes_only: false }
     }
 
@@ -58,6 +64,7 @@ impl Admin {
     }
 
     fn page(&self, path: &str) -> Response<Full<Bytes>> {
+        self.layer.keep_watch();
         match path {
             "/ready" if self.ready.load(Relaxed) => answer(StatusCode::OK, TEXT, "ready\n"),
             "/ready" => answer(StatusCode::SERVICE_UNAVAILABLE, TEXT, "draining\n"),
@@ -70,6 +77,15 @@ impl Admin {
                 Ok(json) => answer(StatusCode::OK, "application/json", json + "\n"),
                 Err(error) => answer(StatusCode::INTERNAL_SERVER_ERROR, TEXT, error.to_string()),
             },
+            #[cfg(feature = "dashboard")]
+            "/" if !self.probes_only => {
+                let page = dashboard::page(&self.layer.snapshot(), self.ready.load(Relaxed));
+                answer(StatusCode::OK, "text/html; charset=utf-8", page)
+            }
+            #[cfg(not(feature = "dashboard"))]
+            "/" if !self.probes_only => {
+                answer(StatusCode::NOT_FOUND, TEXT, "/ needs the `dashboard` feature; try /status\n")
+            }
             #[cfg(feature = "metrics")]
             "/metrics" => answer(StatusCode::OK, metrics::CONTENT_TYPE, Metrics::new(&self.layer).render()),
             #[cfg(not(feature = "metrics"))]
@@ -104,5 +120,6 @@ fn answer(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response
 }

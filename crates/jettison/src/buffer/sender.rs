@@ -79,6 +79,12 @@ impl<T> Sender<T> {
         self.shared.snapshot()
     }
 
+    /// Takes snapshots for as long as the buffer exists, without keeping it open.
+    pub(crate) fn observer(&self) -> impl Fn() -> Option<BufferSnapshot> + use<T> {
+        let shared = Arc::downgrade(&self.shared);
+        move || Some(shared.upgrade()?.snapshot())
+    }
+
     fn sink(&mut self) -> (&Shared<T>, &mut Sending<T>) {
         let unused = || Box::new(Sending { item: None, wait: Wait::POLLED });
         (&self.shared, self.sink.get_mut().get_or_insert_with(unused))

@@ -72,8 +72,13 @@ impl<'a> Calling<'a> {
         let mut destination = self.destination.lock();
         // Layers with different settings may share the destination, as after a reload.
         destination.reconfigure(self.settings.calls);
-        self.attempt = Some(destination.begin(self.now, &self.call)?);
+        let held_back = self.attempt.insert(destination.begin(self.now, &self.call)?).held_back();
         drop(destination);
+        if held_back > 0 {
+            wire::set(headers, wire::HELD_BACK, held_back.into());
+        } else if self.call.attempts > 0 {
+            headers.remove(wire::HELD_BACK);
+        }
         labels::stamp(self.now, &self.call, self.protocol, headers);
         Ok(())
     }

@@ -134,6 +134,11 @@ impl Gate {
         let now = clock::now();
         self.shared.read(|state| state.core.snapshot(now))
     }
+
+    /// A snapshot, with what has happened since this was last called.
+    pub(crate) fn take_record(&self, now: Time) -> (GateSnapshot, Box<jettison_core::monitor::Record>) {
+        self.shared.update(|state| (state.core.snapshot(now), state.core.take_record()))
+    }
 }
 
 impl Default for Gate {

@@ -18,6 +18,7 @@
 
 mod conditions;
 mod key;
+mod name;
 mod normalise;
 mod shape;
 #[cfg(test)]

@@ -8,7 +8,7 @@ use http::Method;
 pub(super) const HASHER: FixedState = FixedState::with_seed(0);
 
 /// Deeper segments name things more often than kinds of work, and would only multiply classes.
-const DEPTH: usize = 8;
+pub(super) const DEPTH: usize = 8;
 
 /// Hashes a route and a method, with the shape of the path if its `segments` are given.
 #[inline]
@@ -29,7 +29,7 @@ pub(super) fn class<'p>(
 /// Whether a segment looks like a value (a number, UUID, hash, date, address, title) and not like a name in
 /// the service's code (`users`, `v2`, `oauth2`, `shop.v1.Cart`). A wrong yes only merges two classes.
 #[inline]
-fn is_id(segment: &[u8]) -> bool {
+pub(super) fn is_id(segment: &[u8]) -> bool {
     let (mut digits, mut hyphens, mut all_hex, mut free_text) = (0, 0, true, false);
     for byte in segment {
         digits += usize::from(byte.is_ascii_digit());

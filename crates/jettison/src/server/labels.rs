@@ -35,6 +35,7 @@ struct Stale {
     tenant_unsaid: bool,
     cohort: bool,
     degrade: bool,
+    held_back: bool,
 }
 
 /// Everything that labelling reads.
@@ -51,7 +52,11 @@ impl<B> Arrival<'_, B> {
     #[inline]
     pub(super) fn label(&self, shared: &Shared) -> Labels {
         let Self { now, request, claims, caller, found, .. } = self;
-        let level = self.level(shared);
+        let claimed = self.claimed_level();
+        let level = self.level(claimed, shared);
+        if let Some(count) = claims.held_back.filter(|_| caller.trusted) {
+            shared.counters[level].held_back.fetch_add(count.into(), Relaxed);
+        }
 
         let claimed_deadline = claims.timeout.map(|timeout| *now + timeout);
         let route_deadline = found.route.timeout.map(|timeout| *now + timeout);
@@ -72,6 +77,7 @@ impl<B> Arrival<'_, B> {
             // A hop that trusts this one would otherwise take the cohort from the caller's trace id.
             cohort: !caller.trusted && (claims.cohort.is_some() || claims.traceparent.is_some()),
             degrade: claims.degrade,
+            held_back: claims.held_back.is_some(),
         };
         let (tenant, unproven) =
             named_tenant.map_or_else(|| self.tenant(shared), |named| (Some(named), None));
@@ -86,6 +92,7 @@ impl<B> Arrival<'_, B> {
 
         let work = Work {
             level,
+            unlabelled: claimed.is_none(),
             deadline,
             trusted_deadline: deadline.is_some() && deadline == believed_deadline,
             tenant: account.unwrap_or(0),
@@ -131,9 +138,9 @@ impl<B> Arrival<'_, B> {
         named(self.claims.level).or_else(|| named(self.claims.baggage_level))
     }
 
-    fn level(&self, shared: &Shared) -> Level {
+    fn level(&self, claimed: Option<Level>, shared: &Shared) -> Level {
         let allowed = self.found.route.level;
-        match self.claimed_level() {
+        match claimed {
             Some(claimed) if self.caller.trusted || claimed <= allowed => claimed,
             Some(claimed) => {
                 shared.counters[allowed].demoted.fetch_add(1, Relaxed);
@@ -184,6 +191,9 @@ impl Labels {
         }
         if self.stale.cohort {
             headers.remove(wire::COHORT);
+        }
+        if self.stale.held_back {
+            headers.remove(wire::HELD_BACK);
         }
         if self.context.degrade {
             wire::set(headers, wire::DEGRADE, HeaderValue::from_static("1"));

@@ -6,6 +6,7 @@ mod exchange;
 mod future;
 mod labels;
 mod messages;
+mod names;
 mod peer;
 mod places;
 mod service;
@@ -16,6 +17,7 @@ mod start;
 mod sweeper;
 mod tenant;
 mod verdict;
+mod watch;
 
 use std::fmt;
 use std::sync::Arc;
@@ -115,9 +117,10 @@ impl ServerLayer {
         self.shared.settings.load().policy.clone()
     }
 
-    /// The present state and the counts so far.
+    /// The present state, the counts so far, and the recent past. It takes a fraction of a millisecond, so
+    /// it is not for every request.
     pub fn snapshot(&self) -> Snapshot {
-        Snapshot::of(&self.shared)
+        self.shared.look()
     }
 
     pub(crate) fn sightings(&self) -> Vec<Sighting> {

@@ -95,6 +95,11 @@ where
         if hint == StreamHint::Asked {
             labels.work.route ^= ASKED_FOR_STREAM;
         }
+        if shared.watch.names.wants(&labels.work) {
+            let (route, tenant) =
+                (|| found.route.name_for(request.method(), request.uri()), labels.context.tenant.as_ref());
+            shared.watch.names.learn(&labels.work, tenant, caller.address, &route);
+        }
         let shape = shared.shapes.get(labels.work.route);
         let kind = Kind { protocol, hint, shape, is_connect, is_work: found.route.stream_is_work };
         let mut plan = Plan { shared: shared.clone(), mode: *mode, labels, kind, seat: None };

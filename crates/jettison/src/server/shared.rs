@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::sightings::Sightings;
 use super::sweeper::Sweeper;
 use super::tenant::{TenantFunction, Tenants};
+use super::watch::Watch;
 use crate::Gate;
 use crate::routes::Routes;
 
@@ -21,6 +22,7 @@ pub(super) struct Shared {
     pub(super) vouched: Vouched,
     pub(super) sweeper: Sweeper,
     pub(super) sightings: Sightings,
+    pub(super) watch: Watch,
     pub(super) counters: PerLevel<Counters>,
     pub(super) health_checks: AtomicU64,
     pub(super) demotion_logged: AtomicBool,
@@ -43,6 +45,7 @@ pub(super) struct Counters {
     pub(super) degraded: AtomicU64,
     pub(super) fallbacks: AtomicU64,
     pub(super) would_refuse: AtomicU64,
+    pub(super) held_back: AtomicU64,
 }
 
 impl Shared {
@@ -56,6 +59,7 @@ impl Shared {
             vouched: Vouched::new(fastrand::u64(..)),
             sweeper: Sweeper::default(),
             sightings: Sightings::default(),
+            watch: Watch::new(),
             counters: PerLevel::default(),
             health_checks: AtomicU64::new(0),
             demotion_logged: AtomicBool::new(false),

@@ -1,14 +1,17 @@
 use std::sync::atomic::Ordering::Relaxed;
 
+use jettison_core::monitor::{Backlog, DependencyReport, Report, Verdict};
 use jettison_core::{GateSnapshot, PerLevel, SeatsSnapshot};
 use serde::Serialize;
 
-use super::shared::Shared;
+use super::shared::Counters;
 
-/// A layer's state and counts: the source of `/status`, `/metrics` and reports.
+/// A layer's state and counts: the source of `/status`, `/metrics` and the dashboard.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Snapshot {
+    /// Whether only what was agreed is being dropped.
+    pub verdict: Verdict,
     /// Whether refusals are only counted.
     pub shadow: bool,
     /// The limit, the queue, and each level's outcomes.
@@ -20,6 +23,15 @@ pub struct Snapshot {
     pub requests: PerLevel<RequestCounts>,
     /// Health checks that passed the gate by.
     pub health_checks: u64,
+    /// The recent past: budgets, demand, tenants, routes and refusals.
+    #[serde(flatten)]
+    pub report: Report,
+    /// The first 64 destinations of the [watched clients](crate::ServerLayer::watch_client).
+    pub dependencies: Vec<DependencyReport>,
+    /// How many further destinations those clients know.
+    pub dependencies_unlisted: usize,
+    /// The queue, the streams, and the [watched buffers](crate::ServerLayer::watch_buffer).
+    pub buffers: Vec<Backlog>,
 }
 
 /// What the layer did with one level's requests.
@@ -36,27 +48,19 @@ pub struct RequestCounts {
     pub fallbacks: u64,
     /// Shadow mode let them through, and an enforcing layer would probably have refused them.
     pub would_refuse: u64,
+    /// Trusted callers say that they did not send them.
+    pub held_back: u64,
 }
 
-impl Snapshot {
-    pub(super) fn of(shared: &Shared) -> Self {
-        let requests = PerLevel::from_fn(|level| {
-            let counters = &shared.counters[level];
-            RequestCounts {
-                unlabelled: counters.unlabelled.load(Relaxed),
-                demoted: counters.demoted.load(Relaxed),
-                degraded: counters.degraded.load(Relaxed),
-                fallbacks: counters.fallbacks.load(Relaxed),
-                would_refuse: counters.would_refuse.load(Relaxed),
-            }
-        });
-        let streams = shared.seats.lock().snapshot();
+impl RequestCounts {
+    pub(super) fn of(counters: &Counters) -> Self {
         Self {
-            shadow: shared.is_shadow(&shared.settings.load()),
-            gate: shared.gate.snapshot(),
-            streams,
-            requests,
-            health_checks: shared.health_checks.load(Relaxed),
+            unlabelled: counters.unlabelled.load(Relaxed),
+            demoted: counters.demoted.load(Relaxed),
+            degraded: counters.degraded.load(Relaxed),
+            fallbacks: counters.fallbacks.load(Relaxed),
+            would_refuse: counters.would_refuse.load(Relaxed),
+            held_back: counters.held_back.load(Relaxed),
         }
     }
 }

@@ -5,6 +5,9 @@ use http::{HeaderMap, HeaderValue};
 
 use super::{Protocol, Timeout, baggage, number, strip_prefix_ignoring_case};
 
+/// A throttle sends one call in a hundred at least, so a count far above that is a mistake.
+const MOST_HELD_BACK: u64 = 1_000;
+
 /// What a request's headers say, before anything is believed. Malformed values count as absent.
 #[derive(Debug, Default)]
 pub(crate) struct Claims<'a> {
@@ -16,6 +19,8 @@ pub(crate) struct Claims<'a> {
     pub(crate) cohort: Option<&'a HeaderValue>,
     pub(crate) traceparent: Option<&'a HeaderValue>,
     pub(crate) attempt: u8,
+    /// Present if the header is, and zero if that is malformed.
+    pub(crate) held_back: Option<u16>,
     pub(crate) probe: Option<NonZeroU64>,
     pub(crate) protocol: Protocol,
     /// It asks for an upgrade or for server-sent events.
@@ -47,6 +52,9 @@ impl<'a> Claims<'a> {
                 "jettison-tenant" => claims.tenant = Some(value),
                 "jettison-cohort" => claims.cohort = Some(value),
                 "jettison-probe" => claims.probe = number(value.as_bytes()).and_then(NonZeroU64::new),
+                "jettison-held-back" => {
+                    claims.held_back = Some(number(value.as_bytes()).unwrap_or(0).min(MOST_HELD_BACK) as u16)
+                }
                 "traceparent" => claims.traceparent = Some(value),
                 "jettison-attempt" | "grpc-previous-rpc-attempts" => claims.note_attempts(value, 0),
                 // Envoy counts this attempt too.

@@ -27,6 +27,8 @@ pub const TENANT: HeaderName = HeaderName::from_static("jettison-tenant");
 pub const COHORT: HeaderName = HeaderName::from_static("jettison-cohort");
 /// How many earlier attempts there were.
 pub const ATTEMPT: HeaderName = HeaderName::from_static("jettison-attempt");
+/// How many calls of this level the caller has held back since the last that it sent.
+pub const HELD_BACK: HeaderName = HeaderName::from_static("jettison-held-back");
 /// Asks the service for its cheap answer. Never accepted from a caller.
 pub const DEGRADE: HeaderName = HeaderName::from_static("jettison-degrade");
 /// Marks a probe of `jettison trace`, by its number.

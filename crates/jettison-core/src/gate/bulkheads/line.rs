@@ -181,7 +181,7 @@ impl<W> Gate<W> {
         let take_best =
             |own: &mut Compartment<W>| own.line.remove(own.line.best_of(own.line.highest_level()?)?);
         let Some(Entry { work, item, .. }) = self.bulkheads.update(index, take_best) else { return };
-        self.levels[work.level].wait_seconds += self.now.seconds_since(item.arrived);
+        self.note_waited(&work, item.arrived);
         let mut permit = self.admit_into(index, &work, item.arrived);
         self.note_estimate(&mut permit, &work);
         // Tenants share a group of routes as fairly as they share the gate.

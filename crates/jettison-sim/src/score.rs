@@ -83,7 +83,7 @@ impl<'a> Scorer<'a> {
         Self {
             scenario,
             tally: Tally::default(),
-            timeline: Timeline::new(scenario.seconds),
+            timeline: Timeline::new(scenario.seconds, scenario.score_from),
             judged: Group::default(),
             others: Group::default(),
             unserved: Durations::default(),
@@ -123,12 +123,10 @@ impl<'a> Scorer<'a> {
         let slice = (((task.start - score_from) / self.slice_seconds()) as usize).min(self.offered.len() - 1);
         self.offered[slice] += if served { task.cost } else { task.expected };
         let delay = self.scenario.delay_ms.as_ref().map_or(0.0, |steps| steps.at(end) / 1e3);
-        self.tally.record(
-            stream.level,
-            ending,
-            latency,
-            latency - task.cost - delay * f64::from(stream.calls),
-        );
+        // Running in a full batch is the service's own time, and no wait.
+        let own_time =
+            task.cost * self.scenario.batch_slowdown.unwrap_or(1.0) + delay * f64::from(stream.calls);
+        self.tally.record(stream.level, ending, latency, latency - own_time);
         self.unanswered += u64::from(ending == Ending::TimedOut);
         let judged = stream.judged.unwrap_or(stream.level.is_protected());
         let group = if judged { &mut self.judged } else { &mut self.others };
@@ -151,7 +149,17 @@ impl<'a> Scorer<'a> {
                 .as_ref()
                 .map_or(f64::INFINITY, |workers| speed * workers.total(from, from + slice))
         };
-        self.offered.iter().enumerate().map(|(at, offered)| offered.min(capacity(at))).sum()
+        // Recorded traffic comes in bursts, whose excess can be done for as long as its callers wait.
+        let recorded = self.scenario.streams.iter().filter(|stream| stream.recorded.is_some());
+        let patience = recorded.map(|stream| stream.timeout_ms / 1e3).fold(0.0, f64::max);
+        let (mut possible, mut backlog) = (0.0, 0.0);
+        for (at, offered) in self.offered.iter().enumerate() {
+            let (waiting, capacity): (f64, f64) = (backlog + offered, capacity(at));
+            possible += waiting.min(capacity);
+            backlog =
+                if waiting > capacity { (waiting - capacity).min(capacity * patience / slice) } else { 0.0 };
+        }
+        possible
     }
 
     pub(crate) fn report(self) -> Report {

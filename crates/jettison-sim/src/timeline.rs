@@ -16,6 +16,8 @@ pub struct Slice {
     pub served: u64,
     /// Turned away by Jettison.
     pub refused: u64,
+    /// Those of the refused that were over quota or superseded.
+    pub excused: u64,
     /// Timed out, or got an error.
     pub failed: u64,
     /// The sum of the served ones' latencies.
@@ -29,15 +31,33 @@ pub struct Timeline {
     pub slice_seconds: f64,
     /// The slices, from second 0.
     pub slices: Vec<PerLevel<Slice>>,
+    /// The first slice that is scored whole.
+    #[serde(skip)]
+    first_scored: usize,
 }
 
 impl Timeline {
-    pub(crate) fn new(seconds: f64) -> Self {
+    pub(crate) fn new(seconds: f64, score_from: f64) -> Self {
         let least = seconds / MOST_SLICES;
         let round = ROUND_WIDTHS.into_iter().find(|&width| width >= least);
         let slice_seconds = round.unwrap_or((least / 300.0).ceil() * 300.0);
         let count = (seconds / slice_seconds).ceil().max(1.0) as usize;
-        Self { slice_seconds, slices: vec![PerLevel::default(); count] }
+        let first_scored = ((score_from / slice_seconds).ceil() as usize).min(count);
+        Self { slice_seconds, slices: vec![PerLevel::default(); count], first_scored }
+    }
+
+    /// The largest share that `level` lost in any scored stretch of `window` seconds, rounded up to whole
+    /// slices. `None` if the run is no longer than that.
+    pub fn worst_loss(&self, level: Level, window: f64) -> Option<f64> {
+        let (scored, width) =
+            (&self.slices[self.first_scored..], (window / self.slice_seconds).ceil() as usize);
+        let loss = |slices: &[PerLevel<Slice>]| {
+            let (lost, offered) = slices.iter().map(|slice| slice[level]).fold((0, 0), |sum, it| {
+                (sum.0 + it.refused - it.excused + it.failed, sum.1 + it.served + it.refused + it.failed)
+            });
+            lost as f64 / offered.max(1) as f64
+        };
+        (scored.len() > width).then(|| scored.windows(width.max(1)).map(loss).fold(0.0, f64::max))
     }
 
     pub(crate) fn record(&mut self, start: f64, level: Level, ending: Ending, latency: f64) {
@@ -48,7 +68,10 @@ impl Timeline {
                 slice.served += 1;
                 slice.latency_seconds += latency;
             }
-            Ending::Refused | Ending::Excused => slice.refused += 1,
+            Ending::Refused | Ending::Excused => {
+                slice.refused += 1;
+                slice.excused += u64::from(ending == Ending::Excused);
+            }
             Ending::Failed | Ending::TimedOut => slice.failed += 1,
         }
     }

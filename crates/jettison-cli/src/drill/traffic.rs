@@ -77,17 +77,28 @@ async fn run(callers: &[Rc<Caller>], schedule: Schedule<'_>, ledger: &mut Ledger
         }
         if open.len() >= most_open {
             let cause = format!("not sent: the drill had {most_open} open already");
-            ledger.record((due, Outcome::lost(Ending::Failed, cause), Duration::ZERO));
+            let lag = start.elapsed();
+            ledger.record(Ended { due, outcome: Outcome::lost(Ending::Failed, cause), lag, latency: lag });
             continue;
         }
-        ledger.scorer.note_lag(start.elapsed().as_secs_f64());
         let caller = callers[due.stream].clone();
-        open.spawn_local(async move { (due, caller.task(start, due.cohort).await, start.elapsed()) });
+        open.spawn_local(async move {
+            // Taken here, since on a busy machine a spawned task waits its turn.
+            let lag = start.elapsed();
+            Ended { due, outcome: caller.task(start, due.cohort).await, lag, latency: start.elapsed() }
+        });
     }
     while let Some(ended) = open.join_next().await {
         ledger.record(ended?);
     }
     Ok(())
+}
+
+struct Ended {
+    due: Due,
+    outcome: Outcome,
+    lag: Duration,
+    latency: Duration,
 }
 
 struct Ledger<'a> {
@@ -105,7 +116,8 @@ impl<'a> Ledger<'a> {
         Ok(Self { scorer: LiveScorer::new(scenario), causes: BTreeMap::new(), progress, served: 0, ended: 0 })
     }
 
-    fn record(&mut self, (due, Outcome { ending, cause }, latency): (Due, Outcome, Duration)) {
+    fn record(&mut self, Ended { due, outcome: Outcome { ending, cause }, lag, latency }: Ended) {
+        self.scorer.note_lag(lag.as_secs_f64());
         self.scorer.record(due, ending, latency.as_secs_f64());
         self.ended += 1;
         match cause {

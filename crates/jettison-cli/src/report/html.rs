@@ -2,7 +2,7 @@
 
 use jettison::{Level, PerLevel, Standing};
 use jettison_page::words::{duration, number, percent};
-use jettison_page::{Chart, Ink, Mark, Page, Unit, badge, meter, table, verdict};
+use jettison_page::{Chart, Ink, Mark, Page, Unit, badge, table, verdict};
 use jettison_sim::{Slice, Timeline};
 use maud::{Markup, html};
 
@@ -67,9 +67,8 @@ fn summary(index: usize, rehearsal: &Rehearsal, with_notes: bool) -> Markup {
         section.card id={ "scenario-" (index) } {
             h2 { (name) }
             p.note {
-                (scenario.about) " Traffic arrives for " (duration(scenario.seconds))
-                @if scenario.score_from > 0.0 { ", and the tables leave out the first " (duration(scenario.score_from)) }
-                "."
+                (scenario.about)
+                @if scenario.score_from > 0.0 { " The tables leave out the first " (duration(scenario.score_from)) "." }
             }
             @for note in notes.iter().filter(|_| with_notes) { p.note { (note) } }
             (table(&[&["Figure", "Meaning"], columns, wanted].concat(), rows))
@@ -79,18 +78,8 @@ fn summary(index: usize, rehearsal: &Rehearsal, with_notes: bool) -> Markup {
 
 fn outcome(rehearsal: &Rehearsal, run: &Run) -> Markup {
     let time = |ms: Option<f64>| ms.map_or("–".into(), |ms| duration(ms / 1e3));
-    let headings = [
-        "Level",
-        ">Offered",
-        ">Served",
-        ">Refused",
-        ">Failed",
-        ">Median",
-        ">p99",
-        "Lost",
-        ">p99 wait",
-        "Budget",
-    ];
+    let counts = ["Level", ">Offered", ">Served", ">Refused", ">Failed", ">Median", ">p99"];
+    let headings = [&counts[..], &[">Lost", ">May lose", ">p99 wait", ">May wait", "Budget"]].concat();
     let rows = html! {
         @for (level, row) in run.rows() {
             @let it = &run.budgets[level];
@@ -99,8 +88,10 @@ fn outcome(rehearsal: &Rehearsal, run: &Run) -> Markup {
                 @for count in [row.offered, row.served, row.refused, row.failed] { td.number { (number(count as f64)) } }
                 td.number { (time(row.p50_ms)) }
                 td.number { (time(row.p99_ms)) }
-                td { (meter(it.lost, Some(it.budget.may_lose))) " " (percent(it.lost)) " of " (percent(it.budget.may_lose)) }
-                td.number { (time(row.wait_ms)) " of " (duration(it.budget.may_wait.as_secs_f64())) }
+                td.number { (percent(it.lost)) }
+                td.number { (percent(it.budget.may_lose)) }
+                td.number { (time(row.wait_ms)) }
+                td.number { (duration(it.budget.may_wait.as_secs_f64())) }
                 td { (badge(it.judgement.standing, it.word())) }
             }
         }
@@ -112,14 +103,28 @@ fn outcome(rehearsal: &Rehearsal, run: &Run) -> Markup {
         section.card {
             h2 { (run.title) }
             (table(&headings, rows))
+            @if let Some(window) = run.window { p.note { "Lost is the share in each level's worst " (duration(window)) "." } }
             @if !causes.is_empty() { p.note { "Not served: " (causes.join("; ")) "." } }
             div.halves {
                 @for (level, _) in run.rows() { div { h3 { (level) ", requests a second" } (axis.outcomes(level)) } }
             }
             h3 { "Mean latency of served requests" }
-            (axis.latency(run))
+            (axis.latency(run).reaching(slowest(rehearsal)))
         }
     }
+}
+
+/// The highest mean latency of any run, so that their charts share a scale.
+fn slowest(rehearsal: &Rehearsal) -> f64 {
+    let slices = rehearsal.runs.iter().flat_map(|run| &run.report.timeline.slices);
+    slices.flat_map(|slice| [true, false].map(|kind| mean_latency(slice, kind))).flatten().fold(0.0, f64::max)
+}
+
+fn mean_latency(slice: &PerLevel<Slice>, protected: bool) -> Option<f64> {
+    let levels = slice.iter().filter(|(level, _)| level.is_protected() == protected);
+    let (total, count) =
+        levels.fold((0.0, 0), |sum, (_, it)| (sum.0 + it.latency_seconds, sum.1 + it.served));
+    (count > 0).then(|| total / count as f64)
 }
 
 fn limit(rehearsal: &Rehearsal) -> Markup {
@@ -173,12 +178,7 @@ impl Axis<'_> {
         present.fold(
             self.chart("Mean latency".into(), Unit::Seconds),
             |chart, (protected, name, mark, ink)| {
-                let means = self.slices().map(|(.., levels)| {
-                    let levels = levels.iter().filter(|(level, _)| level.is_protected() == protected);
-                    let (total, count) =
-                        levels.fold((0.0, 0), |sum, (_, it)| (sum.0 + it.latency_seconds, sum.1 + it.served));
-                    (count > 0).then(|| total / count as f64)
-                });
+                let means = self.slices().map(|(.., slice)| mean_latency(slice, protected));
                 chart.series(name, mark, ink, means)
             },
         )

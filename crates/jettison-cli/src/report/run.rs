@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use jettison::policy::LevelPolicy;
 use jettison::{Judgement, Level, LossBudget, PerLevel, Policy, Standing};
 use jettison_page::words::{duration, percent};
 use jettison_sim::{LevelRow, Report};
@@ -17,6 +18,9 @@ pub struct Run {
     #[serde(flatten)]
     pub report: Report,
     pub budgets: PerLevel<Budgeted>,
+    /// The seconds over which loss is judged, if the run is longer.
+    #[serde(skip)]
+    pub window: Option<f64>,
     /// Why real requests were not served.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub causes: BTreeMap<String, u64>,
@@ -39,14 +43,18 @@ pub struct Budgeted {
 
 impl Run {
     pub fn new(title: &str, report: Report, policy: &Policy) -> Self {
+        let window = policy.budget_window.as_secs_f64();
+        let worst = PerLevel::from_fn(|level| report.timeline.worst_loss(level, window));
         let budgets = PerLevel::from_fn(|level| {
-            let (row, budget, own) =
-                (report.levels.row(level), LossBudget::of(policy, level), &policy.levels[level]);
-            let wait = Duration::from_secs_f64(row.wait_ms.unwrap_or(0.0) / 1e3);
-            let judgement = budget.judge(level, row.lost(), wait);
-            Budgeted { budget, judgement, lost: row.lost(), name: own.name.clone(), means: own.means.clone() }
+            let (row, budget) = (report.levels.row(level), LossBudget::of(policy, level));
+            let lost = row.lost().max(worst[level].unwrap_or(0.0));
+            let judgement =
+                budget.judge(level, lost, Duration::from_secs_f64(row.wait_ms.unwrap_or(0.0) / 1e3));
+            let LevelPolicy { name, means, .. } = policy.levels[level].clone();
+            Budgeted { budget, judgement, lost, name, means }
         });
-        Self { title: title.into(), report, budgets, causes: BTreeMap::new() }
+        let window = worst[Level::default()].map(|_| window);
+        Self { title: title.into(), report, budgets, window, causes: BTreeMap::new() }
     }
 
     pub fn sent(title: &str, sent: Sent, policy: &Policy) -> Self {
@@ -75,11 +83,13 @@ impl Run {
     /// Each half of a budget that broke, in words.
     pub fn broken_budgets(&self) -> Vec<String> {
         let mut broken = Vec::new();
+        let when =
+            self.window.map(|window| format!(" in its worst {}", duration(window))).unwrap_or_default();
         for (level, row) in self.rows() {
             let Budgeted { budget, judgement, lost, .. } = self.budgets[level];
             if judgement.lost_too_much {
                 broken.push(format!(
-                    "{level} lost {} and may lose {}",
+                    "{level} lost {}{when} and may lose {}",
                     percent(lost),
                     percent(budget.may_lose)
                 ));

@@ -44,3 +44,17 @@ fn every_row_of_a_spreadsheets_file_is_replayed_at_its_level() {
         [Some(2), Some(1)]
     );
 }
+
+#[test]
+fn a_long_run_cannot_average_away_a_bad_window() {
+    let folder = Folder::new();
+    let streams =
+        "streams = [{ path = '/pay', level = 'sheddable_plus', rate = [[0, 100], [300, 600], [360, 100]] }]";
+    folder.put("s.toml", &format!("{}{streams}", SERVICE.replace("30", "900")));
+    let is_broken = |window: &str| {
+        folder.put("policy.toml", &format!("budget_window = '{window}'"));
+        let json = report(&folder, "simulate s.toml --protected --config policy.toml").1;
+        json["s"]["budgets"]["sheddable_plus"]["lost_too_much"].as_bool().unwrap()
+    };
+    assert_eq!([is_broken("1m"), is_broken("10m")], [true, false]);
+}

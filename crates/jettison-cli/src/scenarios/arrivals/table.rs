@@ -73,6 +73,11 @@ impl Table {
             level_column: level_at.map(|at| simplified(name(at))).unwrap_or_default(),
             levels: Vec::new(),
         };
+        if let Some(unit) =
+            opening.units.as_ref().and_then(|units| units.get(columns[0])).filter(|it| !it.is_empty())
+        {
+            table.column += &format!(" in {unit:?}");
+        }
         for row in rows(&text, opening.delimiter).skip(opening.data_from) {
             let row = row?;
             let is_total = row.iter().find(|cell| !cell.is_empty()).is_some_and(|first| {
@@ -114,6 +119,8 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = csv::Result<StringRec
 struct Opening {
     delimiter: u8,
     header: Option<StringRecord>,
+    /// A row of units under the header.
+    units: Option<StringRecord>,
     first: StringRecord,
     data_from: usize,
 }
@@ -130,7 +137,10 @@ impl Opening {
         let known = rows.iter().position(is_header).filter(|&at| at + 1 < rows.len());
         let data_from = known.map(|at| at + 1).or_else(|| rows.iter().position(is_data))?;
         let header = data_from.checked_sub(1).map(|at| rows[at].clone());
-        Some(Self { delimiter, header, first: rows[data_from].clone(), data_from })
+        let is_units = header.is_some() && !rows[data_from].as_slice().contains(char::is_numeric);
+        let units = (is_units && data_from + 1 < rows.len()).then(|| rows[data_from].clone());
+        let data_from = data_from + usize::from(units.is_some());
+        Some(Self { delimiter, header, units, first: rows[data_from].clone(), data_from })
     }
 
     fn rank(&self) -> (bool, bool, usize, bool) {
@@ -138,7 +148,7 @@ impl Opening {
         let width = self.header.as_ref().unwrap_or(&self.first).len();
         // `1,5` is one number only under a single name.
         let names = self.header.as_ref().map_or(",", |header| &header[0]);
-        let is_misjoined = self.delimiter == 0
+        let is_misjoined = self.first.len() == 1
             && self.first[0].contains(',')
             && numbers::is_number(&self.first[0])
             && names.contains(',');

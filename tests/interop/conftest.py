@@ -1,9 +1,13 @@
+import os
+import shutil
+import subprocess
 import sys
 from contextlib import ExitStack
 
 import pytest
 import trustme
-from harness import JETTISON, Proxy, Server, free_port
+from harness import JETTISON, PATIENCE, Proxy, Server, curl, free_port, wait_until
+from playwright.sync_api import expect, sync_playwright
 
 NGINX = """
 daemon off; master_process off; pid nginx.pid; error_log stderr;
@@ -104,3 +108,47 @@ def release(tmp_path):
     path = tmp_path / "release"
     yield path
     path.touch()
+
+
+@pytest.fixture(scope="session")
+def browser():
+    program = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    assert program, "install Chromium, or name it in CHROMIUM"
+    expect.set_options(timeout=1000 * PATIENCE)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--no-proxy-server"])
+
+
+@pytest.fixture
+def page(browser):
+    """A browser tab. The test fails if a script throws, opens a dialog or breaks the security policy."""
+    faults = []
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.set_default_timeout(1000 * PATIENCE)
+        page.on("pageerror", lambda error: faults.append(error.message))
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        yield page
+    assert not faults
+
+
+@pytest.fixture
+def busy_proxy(proxy, gunicorn, release):
+    """A proxy whose one slot is taken and which has no queue, so that it refuses every request."""
+    callers = []
+
+    def start(settings=""):
+        busy = proxy(gunicorn, f"trust = ['127.0.0.1']\nlimit = {{ fixed = 1, queue = 0 }}\n{settings}")
+        # One quick answer shows that the route is no stream, so the next call keeps its slot.
+        release.touch()
+        curl(f"{busy.url}/hold?{release}")
+        release.unlink()
+        callers.append(subprocess.Popen(["curl", "-qs", "--noproxy", "*", f"{busy.url}/hold?{release}"]))
+        wait_until(lambda: busy.status()["in_flight"] == 1)
+        return busy
+
+    yield start
+    release.touch()
+    for caller in callers:
+        caller.wait(PATIENCE)

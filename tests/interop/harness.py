@@ -71,8 +71,12 @@ class Proxy:
     def url(self) -> str:
         return f"http://{self.address}"
 
+    @property
+    def admin_url(self) -> str:
+        return f"http://127.0.0.1:{self.admin}/"
+
     def status(self) -> Any:
-        return curl(f"http://127.0.0.1:{self.admin}/status").json()
+        return curl(self.admin_url + "status").json()
 
 
 @dataclass

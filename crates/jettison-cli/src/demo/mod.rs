@@ -1,10 +1,12 @@
 //! `jettison demo`: overloads a small real service, first bare and then through the proxy.
 
+mod live;
 mod service;
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use anyhow::ensure;
+use jettison::policy::parse_address;
 use jettison::{Level, Policy};
 use jettison_sim::{Scenario, Steps, Stream};
 use tokio::runtime::Runtime;
@@ -29,12 +31,18 @@ const RATES: [(Level, f64); 4] = [
 /// Arguments of `jettison demo`.
 #[derive(clap::Args)]
 pub struct Args {
+    /// Keep running until Ctrl-C, with the live dashboard on ADDR [default: 127.0.0.1:9901, or a free port]
+    #[arg(long, value_name = "ADDR", value_parser = parse_address, conflicts_with_all = ["json", "html"])]
+    dashboard: Option<Option<SocketAddr>>,
     #[command(flatten)]
     output: Output,
 }
 
 /// Runs both halves and prints a table for each.
-pub fn run(Args { output }: Args) -> anyhow::Result<()> {
+pub fn run(Args { dashboard, output }: Args) -> anyhow::Result<()> {
+    if let Some(admin) = dashboard {
+        return live::run(admin);
+    }
     output.prepare()?;
     let mut rehearsal = Rehearsal::new("demo".into(), scenario());
     output.say(&format!("{}\n", rehearsal.scenario.about))?;
@@ -47,6 +55,7 @@ pub fn run(Args { output }: Args) -> anyhow::Result<()> {
         rehearsal.runs.insert(0, run);
     }
     output.say(&format!("\n{}\n", rehearsal.verdict()))?;
+    output.say("To watch an incident as it happens, run: jettison demo --dashboard\n")?;
     output.finish("Jettison demo", &[rehearsal], false)
 }
 
@@ -71,15 +80,22 @@ fn scenario() -> Scenario {
 fn trial(title: &str, protect: bool, scenario: &Scenario) -> anyhow::Result<Run> {
     let runtime = Runtime::new()?;
     let service = runtime.block_on(service::start(LOOPBACK))?;
-    let policy = Policy {
-        listen: Some(LOOPBACK),
-        upstream: Some(format!("http://{service}").parse()?),
-        trust: vec![LOOPBACK.ip().into()],
-        ..Policy::default()
-    };
+    let policy = policy_for(service)?;
     let proxy = protect.then(|| Proxy::start(&policy)).transpose()?;
     let url = format!("http://{}/", proxy.as_ref().map_or(service, Proxy::address)).parse()?;
     let sent = traffic::send(&Target { url, ..Target::default() }, scenario, SEED)?;
     ensure!(!sent.interrupted, "the demo was stopped early");
     Ok(Run::sent(title, sent, &policy))
+}
+
+fn policy_for(service: SocketAddr) -> anyhow::Result<Policy> {
+    let mut policy = Policy {
+        listen: Some(LOOPBACK),
+        upstream: Some(format!("http://{service}").parse()?),
+        trust: vec![LOOPBACK.ip().into()],
+        ..Policy::default()
+    };
+    // At three times capacity this level loses more than the default half. A budget changes no decision.
+    policy.levels[Level::SheddablePlus].may_lose = Some(0.75);
+    Ok(policy)
 }

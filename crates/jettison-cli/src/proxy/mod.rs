@@ -49,7 +49,7 @@ pub mod bounds {
     pub use super::worker::HANDOVER_QUEUE;
 }
 
-const DEFAULT_ADMIN: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 9901));
+pub const DEFAULT_ADMIN: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 9901));
 const FILE_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Runs the proxy until it is told to stop.

@@ -123,12 +123,21 @@ def browser():
 def page(browser):
     """A browser tab. The test fails if a script throws, opens a dialog or breaks the security policy."""
     faults = []
+
+    def note_dialog(dialog):
+        faults.append(dialog.message)
+        dialog.dismiss()
+
+    def note_violation(line):
+        if "Content Security Policy" in line.text:
+            faults.append(line.text)
+
     with browser.new_context() as context:
         page = context.new_page()
         page.set_default_timeout(1000 * PATIENCE)
         page.on("pageerror", lambda error: faults.append(error.message))
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.on("dialog", note_dialog)
+        page.on("console", note_violation)
         yield page
     assert not faults
 

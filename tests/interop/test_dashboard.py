@@ -32,7 +32,7 @@ def test_the_verdict_follows_the_traffic_and_nothing_else_is_loaded(page, busy_p
     page.goto(proxy.admin_url)
     expect(page.locator("h1")).to_contain_text("Nothing was shed")
     refuse(proxy, "sheddable")
-    expect(page.locator("h1")).to_contain_text("within budget: sheddable lost 100%")
+    expect(page.locator("h1")).to_contain_text("Only agreed work was shed: 100% of sheddable")
     refuse(proxy, "critical_plus")
     expect(page.locator("h1")).to_contain_text("critical_plus lost 100%")
     expect(page).to_have_title("Investigate · Jettison")

@@ -61,6 +61,7 @@ pub struct Chart {
     pub(crate) series: Vec<Series>,
     pub(crate) span: Option<(f64, f64)>,
     pub(crate) least_top: f64,
+    if_zero: Option<&'static str>,
 }
 
 #[derive(Clone, Debug)]
@@ -76,7 +77,15 @@ impl Chart {
     /// The title is for screen readers: put a heading above the chart yourself.
     pub fn new(title: impl Into<String>, unit: Unit, times: impl IntoIterator<Item = f64>) -> Self {
         let times = times.into_iter().collect();
-        Self { title: title.into(), unit, times, series: Vec::new(), span: None, least_top: 0.0 }
+        Self {
+            title: title.into(),
+            unit,
+            times,
+            series: Vec::new(),
+            span: None,
+            least_top: 0.0,
+            if_zero: None,
+        }
     }
 
     /// Adds one value for each time. `None`, or a number that is not finite, leaves a gap.
@@ -103,6 +112,11 @@ impl Chart {
         Self { least_top: top, ..self }
     }
 
+    /// Shows `text` in place of a chart whose values are all zero or missing.
+    pub fn unless_zero(self, text: &'static str) -> Self {
+        Self { if_zero: Some(text), ..self }
+    }
+
     fn legend(&self, series: &Series) -> Markup {
         let text = |value: &Option<f64>| value.map_or("–".into(), |value| self.unit.format(value));
         let values: Vec<_> = series.values.iter().map(text).collect();
@@ -114,8 +128,11 @@ impl Chart {
 
 impl Render for Chart {
     fn render(&self) -> Markup {
-        let Some(drawn) = plot::draw(self) else {
-            return html! { figure.chart { p.empty { "Nothing to draw yet." } } };
+        let is_zero =
+            self.series.iter().flat_map(|series| series.values.iter().flatten()).all(|&value| value == 0.0);
+        let in_place = self.if_zero.filter(|_| is_zero && !self.times.is_empty());
+        let Some(drawn) = plot::draw(self).filter(|_| in_place.is_none()) else {
+            return html! { figure.chart { p.empty { (in_place.unwrap_or("Nothing to draw yet.")) } } };
         };
         let is_past = self.times.last().is_some_and(|&last| last <= 0.0);
         let moment = |time: f64| match time.abs() {
@@ -168,9 +185,9 @@ impl Unit {
     fn tick(self, value: f64) -> String {
         match self {
             _ if value == 0.0 => "0".into(),
-            Self::Count | Self::PerSecond if value >= 1e6 => words::number(value / 1e6) + "M",
-            Self::Count | Self::PerSecond if value >= 1e4 => words::number(value / 1e3) + "k",
-            Self::PerSecond => words::number(value),
+            Self::PerSecond => Self::Count.tick(value) + "/s",
+            Self::Count if value >= 1e6 => words::number(value / 1e6) + "M",
+            Self::Count if value >= 1e3 => words::number(value / 1e3) + "k",
             _ => self.format(value),
         }
     }

@@ -176,6 +176,7 @@ impl<W> Gate<W> {
             return self.force_as_tenant(work);
         }
         let refusal = self.would_refuse(work).map(|reason| self.refusal(work, reason));
+        self.recorder.would_refuse(self.now, work, refusal);
         (self.admit_regardless(work), refusal)
     }
 
@@ -289,6 +290,7 @@ impl<W> Gate<W> {
         let repaid = self.idle_since_last_call(now);
         GateSnapshot {
             limit: self.limit.slots(),
+            limit_before: self.limit.before,
             limit_reason: self.limit.reason(),
             in_flight: self.in_flight,
             waiting: (self.queue.len() + self.bulkheads.waiting) as u32,

@@ -12,6 +12,8 @@ use crate::{LimitReason, PerLevel, Reason};
 pub struct GateSnapshot {
     /// How many requests may be in flight.
     pub limit: u32,
+    /// What the limit was before it last moved.
+    pub limit_before: Option<u32>,
     /// Why the limit last moved.
     pub limit_reason: LimitReason,
     /// Requests that hold a slot.

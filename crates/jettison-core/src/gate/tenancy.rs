@@ -54,6 +54,7 @@ impl<W> Gate<W> {
             self.refund(work);
             Some(self.refusal(work, reason))
         });
+        self.recorder.would_refuse(self.now, work, refusal);
         let mut permit = self.admit_regardless(work);
         self.bulkheads.enter(bulkhead, &mut permit);
         if refusal.is_none() {

@@ -67,6 +67,8 @@ pub(crate) struct Limit {
     exact: f32,
     bounds: LimitPolicy,
     reason: LimitReason,
+    /// The slots before they last changed.
+    pub(crate) before: Option<u32>,
     search: Search,
     baseline: Baseline,
     latency: Average<64>,
@@ -98,6 +100,7 @@ impl Limit {
             exact: 0.0,
             bounds,
             reason: LimitReason::Initial,
+            before: None,
             search: Search::new(),
             baseline: Baseline::new(),
             latency: Average::default(),
@@ -177,6 +180,7 @@ impl Limit {
         self.exact = limit.min(self.bounds.max as f32).max(self.bounds.min.max(1) as f32);
         let slots = self.exact.round() as u32;
         if slots != self.slots {
+            self.before = (self.slots > 0).then_some(self.slots);
             let bounded = (self.exact - limit).abs() >= 1.0;
             (self.slots, self.reason) = (slots, if bounded { LimitReason::Configured } else { reason });
         }

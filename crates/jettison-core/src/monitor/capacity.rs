@@ -16,7 +16,9 @@ const ENOUGH: f64 = 200.0;
 /// A level's cost follows about this many of its latest requests.
 const COST_SAMPLES: f64 = 300.0;
 /// Doing this much more than was measured, without saturating, shows that the service has changed.
-const DISPROOF: f64 = 1.25;
+const DISPROOF: f64 = 1.1;
+/// Seconds for which a measurement stands. One from a brownout must not outlast it for ever.
+const VALID_FOR: f64 = 3_600.0;
 
 /// Demand and capacity, in requests a second of average cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -47,7 +49,7 @@ impl Demand {
 
     /// Whether the service is known to be too small for its protected work alone.
     pub fn protected_overflows(&self) -> bool {
-        self.measured_seconds_ago.is_some() && self.protected_over_capacity > 1.0
+        self.measured_seconds_ago.is_some() && self.protected_over_capacity > 1.0 + 1e-9
     }
 }
 
@@ -84,7 +86,8 @@ impl Capacity {
         } else if let Some(capacity) = self.measured_work() {
             let requests = total(|level| recent.finished[level]);
             let done = recent.rate(total(|level| recent.finished[level] * self.cost(level)));
-            if done > capacity * (DISPROOF + 2.0 / requests.sqrt()) {
+            let is_old = self.measured.as_ref().is_some_and(|old| tick.to.seconds_since(old.at) > VALID_FOR);
+            if is_old || done > capacity * (DISPROOF + 2.0 / requests.sqrt()) {
                 self.measured = None;
             }
         }
@@ -141,6 +144,11 @@ impl Capacity {
         let weight = |level| self.cost(level) / usual.max(1e-12);
         let protected = total(|level| f64::from(level.is_protected()) * asked(level) * weight(level));
         let capacity = self.measured_work().map(|work| work / usual.max(1e-12)).or(estimate);
+        // Whatever was measured, a service that keeps up can do what is asked of it.
+        let behind = total(|level| {
+            (span.levels[level].lost() + span.levels[level].would_refuse) as f64 + span.queued[level]
+        });
+        let capacity = capacity.map(|capacity| if behind > 0.0 { capacity } else { capacity.max(requests) });
         // A service that finishes nothing is as overloaded as this can say.
         let over =
             |demand: f64| capacity.map_or(0.0, |capacity| demand / capacity.max(requests / 100.0).max(1e-9));

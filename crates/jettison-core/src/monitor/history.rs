@@ -48,7 +48,7 @@ pub struct LevelRates {
     pub would_refuse: f64,
 }
 
-/// How the limit last differed between two looks.
+/// The limit's last move.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct LimitChange {
@@ -58,15 +58,18 @@ pub struct LimitChange {
     pub to: u32,
     /// Why.
     pub reason: LimitReason,
-    /// How long ago that was seen.
+    /// How long ago that was first seen.
     pub seconds_ago: f64,
     #[serde(skip)]
     at: Time,
 }
 
 impl LimitChange {
-    pub(super) fn new(at: Time, from: u32, gate: &GateSnapshot) -> Self {
-        Self { from, to: gate.limit, reason: gate.limit_reason, seconds_ago: 0.0, at }
+    /// The move that `gate` shows, which keeps its time if it is the `known` one.
+    pub(super) fn latest(known: Option<Self>, now: Time, gate: &GateSnapshot) -> Option<Self> {
+        let (from, to, reason) = (gate.limit_before?, gate.limit, gate.limit_reason);
+        let known = known.filter(|known| (known.from, known.to, known.reason) == (from, to, reason));
+        known.or(Some(Self { from, to, reason, seconds_ago: 0.0, at: now }))
     }
 
     pub(super) fn seen_from(self, now: Time) -> Self {

@@ -44,11 +44,11 @@ pub(super) struct Leader {
 }
 
 #[derive(Debug)]
-pub(super) struct Leaders<const PLACES: usize>([Leader; PLACES]);
+pub(super) struct Leaders<const PLACES: usize>(Box<[Leader]>);
 
 impl<const PLACES: usize> Default for Leaders<PLACES> {
     fn default() -> Self {
-        Self([Leader::default(); PLACES])
+        Self(vec![Leader::default(); PLACES].into())
     }
 }
 

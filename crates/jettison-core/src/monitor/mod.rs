@@ -73,7 +73,6 @@ pub struct Monitor {
     capacity: Capacity,
     /// The limit at the end of the last tick, if the service was saturated then.
     saturated_at: Option<u32>,
-    limit: Option<u32>,
     limit_change: Option<LimitChange>,
     followed: Followed,
     history: History,
@@ -92,7 +91,6 @@ impl Monitor {
             quota_share: PerLevel::default(),
             capacity: Capacity::default(),
             saturated_at: None,
-            limit: None,
             limit_change: None,
             followed: Followed::default(),
             history: Arc::default(),
@@ -122,9 +120,7 @@ impl Monitor {
         open.refusals = report::thinned(open.refusals.iter(), self.phase);
         self.followed.add(policy, record, open);
 
-        if let Some(from) = self.limit.replace(gate.limit).filter(|&from| from != gate.limit) {
-            self.limit_change = Some(LimitChange::new(now, from, gate));
-        }
+        self.limit_change = LimitChange::latest(self.limit_change, now, gate);
         if self.open.seconds() >= TICK {
             self.close_tick(gate);
         }
@@ -149,15 +145,17 @@ impl Monitor {
             shed: record.shed + if outside.shadow { 0 } else { no_seat },
             held_back: (held_back * (1.0 - self.quota_share[level])) as u64,
             turned_away: record.turned_away,
-            would_refuse: outside.would_refuse.saturating_sub(old_outside.would_refuse),
+            would_refuse: (outside.would_refuse.saturating_sub(old_outside.would_refuse))
+                .saturating_sub(record.would_turn_away),
             waited_too_long: record.waited_too_long,
             waits: record.waits,
             latencies: record.latencies,
             unserved: record.unserved,
         };
-        tally.waits.counts[0] += tally.admitted.saturating_sub(record.waits.count());
+        tally.waits.add_zeros(tally.admitted.saturating_sub(record.waits.count()));
         self.totals[level].merge(&tally);
         self.open.levels[level].merge(&tally);
+        self.open.pressed |= counts.refused_for_pressure > old.refused_for_pressure;
         self.open.queued[level] += f64::from(counts.waiting) - f64::from(old.waiting);
         self.open.finished[level] +=
             tally.admitted as f64 + f64::from(old.in_flight) - f64::from(counts.in_flight);
@@ -165,12 +163,12 @@ impl Monitor {
 
     fn close_tick(&mut self, gate: &GateSnapshot) {
         let for_bulkheads: u32 = gate.bulkheads.iter().map(|bulkhead| bulkhead.waiting).sum();
-        let shed_any = |of: fn(&Tally) -> u64| self.open.levels.iter().any(|(_, tally)| of(tally) > 0);
+        let would_shed = self.open.levels.iter().any(|(_, tally)| tally.would_refuse > 0);
         // A queue as long as the limit is no passing wait.
         let is_saturated = gate.waiting.saturating_sub(for_bulkheads) >= gate.limit
             || gate.levels.iter().any(|(_, level)| level.sustained)
-            || (gate.pressure > 0.0 && shed_any(|tally| tally.shed))
-            || (gate.in_flight >= gate.limit && shed_any(|tally| tally.would_refuse));
+            || self.open.pressed
+            || (gate.in_flight >= gate.limit && would_shed);
         // While the limit is still climbing it is the limit that is saturated, and not the service.
         let was_throughout = is_saturated
             && self.open.seconds() < RECENT

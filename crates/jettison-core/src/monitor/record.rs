@@ -4,7 +4,7 @@
 use super::histogram::Histogram;
 use super::leaders::{Leaders, Usage};
 use super::sample::{Example, Reservoir};
-use crate::{Level, LossBudget, Outcome, PerLevel, Policy, Reason, Time, Work};
+use crate::{Level, LossBudget, Outcome, PerLevel, Policy, Reason, Refusal, Time, Work};
 
 /// A caller that leaves after this many seconds in the queue was driven away. Before, it changed its mind.
 const GAVE_UP_AFTER: f64 = 0.5;
@@ -29,6 +29,7 @@ pub(super) struct LevelRecord {
     pub(super) unserved: u64,
     pub(super) shed: u64,
     pub(super) turned_away: u64,
+    pub(super) would_turn_away: u64,
 }
 
 #[derive(Debug)]
@@ -105,6 +106,14 @@ impl Recorder {
             self.attribute(work, Usage { over_quota: 1, ..Usage::default() });
         }
         self.sample(now, work, reason);
+    }
+
+    /// Shadow mode admitted work that would have been refused.
+    pub(crate) fn would_refuse(&mut self, now: Time, work: &Work, refusal: Option<Refusal>) {
+        if let Some(Refusal { reason, .. }) = refusal {
+            self.record.levels[work.level].would_turn_away += u64::from(reason != Reason::Overload);
+            self.sample(now, work, reason);
+        }
     }
 
     fn sample(&mut self, at: Time, work: &Work, reason: Reason) {

@@ -46,7 +46,8 @@ pub struct Report {
     pub top_tenants: Vec<TenantReport>,
     /// The twenty routes with most requests that had no label, or one that names no level.
     pub unlabelled_routes: Vec<RouteReport>,
-    /// At most six refusals of each level, the most valuable level first and then the latest.
+    /// At most six refusals of each level, the most valuable level first and then the latest. In shadow mode,
+    /// the refusals that there would have been.
     pub refusal_sample: Vec<RefusalExample>,
     /// Each level's counts since the start.
     pub totals: PerLevel<Tally>,

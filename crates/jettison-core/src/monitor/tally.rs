@@ -20,7 +20,7 @@ pub struct Tally {
     pub held_back: u64,
     /// They were over quota, superseded, or out of time on arrival. That is no loss.
     pub turned_away: u64,
-    /// Shadow mode admitted them, and would otherwise have refused them.
+    /// Shadow mode admitted them, and would otherwise have shed them.
     pub would_refuse: u64,
     /// They were admitted after more than `may_wait`.
     pub waited_too_long: u64,
@@ -69,6 +69,8 @@ pub(super) struct Tick {
     pub(super) queued: PerLevel<f64>,
     /// Requests that gave their slots back.
     pub(super) finished: PerLevel<f64>,
+    /// Whether anything was refused for resource pressure.
+    pub(super) pressed: bool,
     pub(super) tenants: Vec<Leader>,
     pub(super) unlabelled: Vec<Leader>,
     pub(super) refusals: Vec<Weighted>,

@@ -116,7 +116,7 @@ fn the_verdict_follows_an_incident_and_forgets_it() {
     assert!(report.demand.protected_overflows());
 
     let (report, verdict) = world.run(30, &[(work(Critical), 250.0)]);
-    assert!(verdict.notes.iter().any(|note| note.starts_with("Shedding stopped")), "{verdict:?}");
+    assert!(verdict.notes.iter().any(|note| note.starts_with("The last loss was")), "{verdict:?}");
     assert_near(report.demand.over_capacity, 0.5);
     let (report, verdict) = world.run(300, &[(work(Critical), 100.0)]);
     assert_eq!((verdict.standing, report.window_seconds.round()), (Standing::Healthy, 60.0));
@@ -164,6 +164,30 @@ fn a_capacity_that_has_been_outgrown_is_forgotten() {
     let (report, _) = world.run(15, &[(Work { route: 2, ..work(Sheddable) }, 1_500.0)]);
     assert_eq!(report.demand.measured_capacity(), None);
     assert_near(report.demand.over_capacity, 0.3);
+}
+
+#[test]
+fn demand_that_is_met_fits_whatever_was_measured_and_an_old_measurement_lapses() {
+    let mut world = World::new(|_| ());
+    world.run(15, &[(work(Sheddable), 900.0)]);
+    let (report, _) = world.run(15, &[(Work { route: 1, ..work(Critical) }, 540.0)]);
+    assert!(!report.demand.protected_overflows(), "{:?}", report.demand);
+
+    world.run(15, &[(work(Sheddable), 900.0)]);
+    assert!(world.run(5, &[]).0.demand.measured_capacity().is_some());
+    world.now = world.now + Duration::from_secs(3_601);
+    assert_eq!(world.look().0.demand.measured_capacity(), None);
+}
+
+#[test]
+fn the_limits_last_move_keeps_its_time() {
+    let mut world = World::new(|_| ());
+    assert_eq!(world.look().0.limit_change, None);
+    world.policy.limit = LimitPolicy::fixed(4);
+    world.gate.reconfigure(world.now, &world.policy);
+    world.look();
+    let change = world.run(3, &[]).0.limit_change.unwrap();
+    assert_eq!((change.from, change.to, change.seconds_ago.round()), (WORKERS, 4, 3.0));
 }
 
 #[test]

@@ -6,6 +6,7 @@ use super::{Backlog, DependencyReport, LevelReport, Report, Tally};
 use crate::buffer::Load;
 use crate::client::BreakerState;
 use crate::fleet::FleetState;
+use crate::pressure::FIRST_TRIGGER;
 use crate::words::{duration, number, percent};
 use crate::{GateSnapshot, Level, Standing};
 
@@ -38,7 +39,7 @@ impl Verdict {
         let levels = || report.budgets.iter();
         let sum = |of: fn(&Tally) -> u64| levels().map(|(_, level)| of(&level.counts)).sum::<u64>();
         let window = format!("in the last {}", duration(report.window_seconds.round().max(1.0)));
-        let lost = if shadow { "would have lost" } else { "lost" };
+        let (lost, was) = if shadow { ("would have lost", "would have been") } else { ("lost", "was") };
         let mut problems = levels().flat_map(|(level, report)| problems(level, report, lost, &window));
         let standing = levels().map(|(_, level)| level.judgement.standing).max().unwrap_or_default();
         let idle = sum(Tally::demand) + sum(|counts| counts.turned_away) + u64::from(gate.waiting) == 0;
@@ -46,19 +47,12 @@ impl Verdict {
         let sentence = match problems.next() {
             Some(worst) => worst,
             None if idle => format!("No requests have arrived {window}."),
-            None if standing == Standing::Healthy && shadow => {
-                format!("Nothing would have been shed {window}.")
-            }
-            None if standing == Standing::Healthy => format!("Nothing was shed {window}."),
+            None if standing == Standing::Healthy => format!("Nothing {was} shed {window}."),
             None => {
                 let losses = levels().filter(|(_, level)| level.lost > 0.0);
-                let losses: Vec<_> = losses
-                    .map(|(_, level)| format!("{} {lost} {}", level.name, percent(level.lost)))
-                    .collect();
-                format!(
-                    "Shedding is within budget: {} {window}, and protected work nothing.",
-                    losses.join(" and ")
-                )
+                let losses: Vec<_> =
+                    losses.map(|(_, level)| format!("{} of {}", percent(level.lost), level.name)).collect();
+                format!("Only agreed work {was} shed: {} {window}.", losses.join(" and "))
             }
         };
         let mut notes: Vec<_> = problems.collect();
@@ -72,7 +66,7 @@ impl Verdict {
             ));
         }
         if let Some(seconds) = report.seconds_since_loss.filter(|&seconds| seconds >= STOPPED_AFTER) {
-            notes.push(format!("Shedding stopped {} ago.", duration(seconds.round())));
+            notes.push(format!("The last loss was {} ago.", duration(seconds.round())));
         }
         let (unserved, served) = (sum(|counts| counts.unserved), sum(|counts| counts.latencies.count()));
         if unserved >= served.max(10) {
@@ -116,7 +110,7 @@ fn problems(
 
 fn surroundings(gate: &GateSnapshot, dependencies: &[DependencyReport], buffers: &[Backlog]) -> Vec<String> {
     let mut notes = Vec::new();
-    if gate.pressure > 0.0 {
+    if gate.pressure >= FIRST_TRIGGER {
         notes.push(format!("This process is short of a resource: pressure is {}.", percent(gate.pressure)));
     }
     if gate.fleet.as_ref().is_some_and(|fleet| fleet.state != FleetState::Sharing) {

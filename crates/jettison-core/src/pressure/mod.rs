@@ -14,7 +14,7 @@ pub use gauges::{CpuUse, Gauges, Readings};
 use crate::Level;
 
 /// The utilisation at which the lowest level starts to be refused.
-const FIRST_TRIGGER: f64 = 0.80;
+pub(crate) const FIRST_TRIGGER: f64 = 0.80;
 /// The width of each level's band. A level is degraded from one band below its own.
 const BAND: f64 = 0.05;
 /// Seconds of scheduling delay at the first trigger. Each band doubles it.

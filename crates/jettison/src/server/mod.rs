@@ -117,8 +117,8 @@ impl ServerLayer {
         self.shared.settings.load().policy.clone()
     }
 
-    /// The present state, the counts so far, and the recent past. It takes a fraction of a millisecond, so
-    /// it is not for every request.
+    /// The present state, the counts so far, and the recent past. It goes over the whole window, so it is
+    /// not for every request.
     pub fn snapshot(&self) -> Snapshot {
         self.shared.look()
     }

@@ -182,7 +182,21 @@ async fn the_dashboard_is_served_where_it_is_nested_and_is_kept_off_the_probes_a
     let app: axum::Router = axum::Router::new().nest_service("/jettison", admin.clone());
     for path in ["/jettison", "/jettison/"] {
         let html = text(app.clone().oneshot(request(path, &[])).await.unwrap()).await;
-        assert!(html.contains("<h1>Shedding is within budget: sheddable lost 100%"), "{html}");
+        assert!(html.contains("<h1>Only agreed work was shed: 100% of sheddable"), "{html}");
     }
     assert_eq!(page(&admin.probes_only(), "/").await.0, 404);
+}
+
+#[tokio::test(start_paused = true)]
+async fn shadow_mode_judges_and_samples_what_would_have_been_shed_and_loses_nothing() {
+    let harness = Harness::new("shadow = true\nlimit.fixed = 1");
+    harness.get("/late", &[("request-timeout-ms", "0")]).await;
+    assert_eq!(harness.snapshot().verdict.standing, Standing::Healthy);
+    for _ in 0..20 {
+        harness.get("/", &[]).await;
+    }
+    let snapshot = harness.snapshot();
+    assert!(snapshot.verdict.sentence.contains("critical would have lost"), "{:?}", snapshot.verdict);
+    assert_eq!(snapshot.report.totals[Level::Critical].lost(), 0);
+    assert!(snapshot.report.refusal_sample.iter().any(|one| one.reason == jettison::Reason::Overload));
 }

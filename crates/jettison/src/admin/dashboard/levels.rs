@@ -23,9 +23,8 @@ pub(super) fn cards(snapshot: &Snapshot, timeline: &Timeline<'_>) -> Markup {
                 p.note {
                     (if level.is_protected() { "Protected" } else { "Best-effort" })
                     @if report.name != level.name() { " · " (level.name()) }
-                    " · requests a second"
                 }
-                (chart(level, snapshot.shadow, timeline))
+                (chart(level, snapshot.shadow, timeline).unless_zero("No requests"))
                 (budget(report, snapshot.shadow))
             }
         }

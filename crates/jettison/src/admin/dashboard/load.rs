@@ -32,7 +32,7 @@ pub(super) fn demand(snapshot: &Snapshot, timeline: &Timeline<'_>) -> Markup {
                 @match demand.measured_capacity() {
                     None => (badge(Tone::Quiet, "Capacity not measured yet")),
                     Some(_) if demand.protected_overflows() => (badge(Tone::Bad, "Protected demand does not fit")),
-                    Some(_) if demand.over_capacity > 1.0 => (badge(Tone::Notice, "Only protected demand fits")),
+                    Some(_) if demand.over_capacity > 1.005 => (badge(Tone::Notice, "Only protected demand fits")),
                     Some(_) => (badge(Tone::Good, "All demand fits")),
                 }
             }
@@ -51,7 +51,7 @@ pub(super) fn demand(snapshot: &Snapshot, timeline: &Timeline<'_>) -> Markup {
                 (figure("Capacity", demand.measured_capacity().map_or("–".into(), rate)))
                 (figure("Demand ÷ capacity", demand.measured_capacity().map_or("–".into(), |_| percent(demand.over_capacity))))
             }
-            (chart)
+            (chart.unless_zero("No requests"))
         }
     }
 }

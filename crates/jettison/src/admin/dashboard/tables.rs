@@ -1,6 +1,6 @@
 //! Who is calling, who is being called, and where work waits.
 
-use jettison_core::monitor::Backlog;
+use jettison_core::monitor::{Backlog, RefusalExample};
 use jettison_page::words::{duration, number, percent};
 use jettison_page::{Tone, badge, meter, table};
 use maud::{Markup, html};
@@ -39,7 +39,7 @@ pub(super) fn tenants(Snapshot { report, gate, .. }: &Snapshot) -> Markup {
             tr {
                 th scope="row" { (name(&tenant.name)) }
                 td.number { (percent(share)) }
-                td { (meter(share, None)) }
+                td.bar { (meter(share, None)) }
                 (count(tenant.usage.admitted)) (count(tenant.usage.shed)) (count(tenant.usage.over_quota))
             }
         }
@@ -95,14 +95,14 @@ pub(super) fn buffers(snapshot: &Snapshot) -> Markup {
             tr {
                 th scope="row" { (one.name) }
                 (count(one.used))
-                td style="width:18%" { (meter(one.used as f64 / one.bound.max(1) as f64, None)) }
-                td.number { (number(one.bound as f64)) " " (one.unit) }
+                td.bar { (meter(one.used as f64 / one.bound.max(1) as f64, None)) }
+                td.tight { (number(one.bound as f64)) " " span.note { (one.unit) } }
                 td.wordy { (outlook(one)) }
                 td.wordy { (one.when_full) }
             }
         }
     };
-    let content = table(&["Buffer", ">Holds", "", ">Bound", "At this pace", "When full"], rows);
+    let content = table(&["Buffer", ">Holds", "", "Bound", "At this pace", "When full"], rows);
     card("buffers", "Buffers", "Where work piles up, and what happens at each bound.", content)
 }
 
@@ -138,18 +138,30 @@ pub(super) fn unlabelled(Snapshot { report, .. }: &Snapshot) -> Markup {
     card("unlabelled", "Unlabelled traffic", note, content)
 }
 
-pub(super) fn refusals(Snapshot { report, .. }: &Snapshot) -> Markup {
+pub(super) fn refusals(Snapshot { report, shadow, .. }: &Snapshot) -> Markup {
+    // Examples that differ only in their time share a row, which shows the latest.
+    let mut kinds = Vec::<RefusalExample>::new();
+    let kind = |one: &RefusalExample| {
+        (one.level, one.reason, one.attempt > 0, one.route.clone(), one.tenant.clone())
+    };
+    for one in &report.refusal_sample {
+        match kinds.iter_mut().find(|other| kind(other) == kind(one)) {
+            Some(other) => other.weight += one.weight,
+            None => kinds.push(one.clone()),
+        }
+    }
     let rows = html! {
-        @for one in &report.refusal_sample {
+        @for one in &kinds {
             tr {
                 th scope="row" { code { (name(&one.route)) } div.note { (name(&one.tenant)) } }
                 td { (report.budgets[one.level].name) div.note { (one.reason) @if one.attempt > 0 { ", a retry" } } }
-                td.number { (number(one.seconds_ago.round())) " s ago" }
+                td.number { (duration(one.seconds_ago.ceil().max(1.0))) " ago" }
                 td.number { (number(one.weight)) }
             }
         }
     };
-    let headings = ["Route and tenant", "Level and reason", ">When", ">Stands for"];
-    let content = listing(&headings, rows, "Nothing was refused in this window.");
-    card("refusals", "Sample of refusals", "Up to six a level, chosen at random.", content)
+    let headings = ["Route and tenant", "Level and reason", ">Latest", ">Stands for"];
+    let content = listing(&headings, rows, "No refusals in this window.");
+    let title = if *shadow { "Sample of would-be refusals" } else { "Sample of refusals" };
+    card("refusals", title, "Up to six a level, chosen at random, with like ones together.", content)
 }

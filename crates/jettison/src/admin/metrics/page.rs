@@ -9,6 +9,27 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 
+/// The bounds of exported buckets, in seconds. The first holds requests that did not wait at all.
+const BOUNDS: [f64; 17] = [
+    0.0,
+    0.001,
+    0.0025,
+    0.005,
+    0.01,
+    0.025,
+    0.05,
+    0.1,
+    0.25,
+    0.5,
+    1.0,
+    2.5,
+    5.0,
+    10.0,
+    25.0,
+    100.0,
+    f64::INFINITY,
+];
+
 pub(super) struct Page<'a>(pub(super) DescriptorEncoder<'a>);
 
 pub(super) fn count(value: u64) -> ConstCounter {
@@ -27,7 +48,11 @@ pub(super) struct Buckets<'a>(pub(super) &'a Histogram);
 
 impl EncodeMetric for Buckets<'_> {
     fn encode(&self, mut encoder: MetricEncoder<'_>) -> fmt::Result {
-        let buckets: Vec<_> = Histogram::BOUNDS.into_iter().zip(self.0.counts).collect();
+        let mut below = 0;
+        let buckets = BOUNDS.map(|bound| {
+            let within = self.0.count_within(bound);
+            (bound, within - std::mem::replace(&mut below, within))
+        });
         encoder.encode_histogram::<NoLabelSet>(self.0.sum_seconds, self.0.count(), &buckets, None)
     }
 

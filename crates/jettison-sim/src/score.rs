@@ -134,7 +134,9 @@ impl<'a> Scorer<'a> {
         if served {
             group.latencies.add(latency);
             group.costs.add(task.cost);
-            group.waits.add(latency - task.cost);
+            if judged {
+                group.waits.add(latency - task.cost);
+            }
         } else {
             self.unserved.add(latency);
         }

@@ -43,7 +43,7 @@ pub(super) struct Fit {
 /// `usual` is the service's usual spread. With no evidence the shift is zero, give or take `prior`.
 pub(super) fn fit(values: &[Value], usual: f32, prior: f32) -> Fit {
     let rough = solve(values.iter(), usual, prior);
-    if rough.unfinished == 0 {
+    if rough.unfinished == 0 || rough.served >= 3 && values.iter().all(|value| value.age >= rough.shift) {
         return rough;
     }
     let ripe = solve(values.iter().filter(|value| value.age >= rough.shift), usual, prior);
@@ -74,8 +74,9 @@ fn solve<'a>(values: impl Iterator<Item = &'a Value>, usual: f32, prior: f32) ->
     for _ in 0..20 {
         let deviations = |value: &f32| ((value - shift) / scale).clamp(-MOST_PULL, MOST_PULL);
         let prior_weight = (scale / prior).powi(2);
-        let mut pull = finals.iter().map(deviations).sum::<f32>() - prior_weight * shift / scale;
-        let mut squares: f32 = finals.iter().map(|value| deviations(value).powi(2)).sum();
+        let (sum, mut squares) =
+            finals.iter().map(deviations).fold((0.0, 0.0_f32), |sums, it| (sums.0 + it, sums.1 + it * it));
+        let mut pull = sum - prior_weight * shift / scale;
         let mut freedom = count - 1.0;
         information = prior_weight + count;
         for bound in bounds.iter().map(deviations) {
@@ -134,5 +135,5 @@ fn mean_beyond(bound: f32) -> (f32, f32) {
     }
     let position = ((bound + 3.0) * 2.0).min(11.999);
     let (low, high) = (AT_HALVES[position as usize], AT_HALVES[position as usize + 1]);
-    (low + (high - low) * position.fract(), (high - low) * 2.0)
+    (low + (high - low) * (position - f32::from(position as u8)), (high - low) * 2.0)
 }

@@ -1,9 +1,9 @@
 //! An axum service with four workers, protected by one line.
 //!
 //! ```sh
-//! cargo run -p jettison --example axum --features axum -- 127.0.0.1:3000
+//! cargo run -p jettison --example axum --features axum,dashboard -- 127.0.0.1:3000
 //! curl -H 'criticality: sheddable' http://127.0.0.1:3000/search
-//! curl http://127.0.0.1:3000/jettison/status
+//! curl http://127.0.0.1:3000/jettison/status    # the dashboard is at /jettison
 //! ```
 
 use std::error::Error;

@@ -142,7 +142,10 @@ impl Capacity {
             None => 1.0,
         };
         let weight = |level| self.cost(level) / usual.max(1e-12);
-        let protected = total(|level| f64::from(level.is_protected()) * asked(level) * weight(level));
+        let class = |protected| {
+            total(|level| f64::from(level.is_protected() == protected) * asked(level) * weight(level))
+        };
+        let (protected, best_effort) = (class(true), class(false));
         let capacity = self.measured_work().map(|work| work / usual.max(1e-12)).or(estimate);
         // Whatever was measured, a service that keeps up can do what is asked of it.
         let behind = total(|level| {
@@ -154,7 +157,7 @@ impl Capacity {
             |demand: f64| capacity.map_or(0.0, |capacity| demand / capacity.max(requests / 100.0).max(1e-9));
         Demand {
             protected,
-            best_effort: (requests - protected).max(0.0),
+            best_effort,
             held_back: total(|level| span.rate(span.levels[level].held_back as f64) * weight(level)),
             capacity,
             measured_seconds_ago: self.measured.as_ref().map(|measured| span.to.seconds_since(measured.at)),

@@ -9,7 +9,7 @@ use super::capacity::total;
 use super::leaders::{self, Usage};
 use super::sample::{self, Weighted};
 use super::tally::{Tally, Tick};
-use super::{Backlog, Demand, History, LimitChange, Monitor, RECENT};
+use super::{Backlog, Demand, History, LimitChange, Monitor, RECENT, TICK};
 use crate::{GateSnapshot, Judgement, Level, LossBudget, PerLevel, Policy, Reason, Time};
 
 const TOP_TENANTS: usize = 10;
@@ -130,7 +130,8 @@ pub struct RefusalExample {
 impl Monitor {
     /// The window as of the last look, whose snapshot was `gate`.
     pub fn report(&self, policy: &Policy, gate: &GateSnapshot, names: &mut impl Names) -> Report {
-        let (now, ticks) = (self.open.to, self.within(policy.budget_window.as_secs_f64()));
+        let stated = policy.budget_window.as_secs_f64();
+        let (now, ticks) = (self.open.to, self.within(stated));
         let window = Tick::sum(ticks.clone());
         let lost_any =
             |tick: &&Tick| tick.levels.iter().any(|(_, tally)| tally.lost() + tally.would_refuse > 0);
@@ -169,7 +170,12 @@ impl Monitor {
         };
         Report {
             at: now,
-            window_seconds: window.seconds(),
+            // Ticks do not end on the second, which is no reason for the figure to flicker.
+            window_seconds: if (window.seconds() - stated).abs() < 2.0 * TICK {
+                stated
+            } else {
+                window.seconds()
+            },
             budgets: PerLevel::from_fn(|level| LevelReport::new(policy, level, window.levels[level])),
             seconds_since_loss: ticks.filter(lost_any).last().map(|tick| now.seconds_since(tick.to)),
             demand: self.capacity.demand(&Tick::sum(self.within(RECENT)), estimate),

@@ -213,6 +213,17 @@ fn no_caller_can_break_a_budget_by_itself() {
 }
 
 #[test]
+fn a_service_that_only_fails_is_not_passed_off_as_well() {
+    let mut world = World::new(|_| ());
+    for _ in 0..20 {
+        let Arrival::Admitted(permit) = world.gate.arrive(world.now, &work(Critical), || 0) else { panic!() };
+        world.gate.finish(world.now, permit, Outcome::Unmeasured);
+    }
+    let (_, verdict) = world.look();
+    assert!(verdict.failing && verdict.sentence.contains(", but 100% of admitted requests"), "{verdict:?}");
+}
+
+#[test]
 fn what_callers_held_back_is_demand_and_loss() {
     let mut world = World::new(|_| ());
     world.run(10, &[(work(Sheddable), 200.0)]);

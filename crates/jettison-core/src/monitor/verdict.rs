@@ -21,6 +21,9 @@ pub struct Verdict {
     pub standing: Standing,
     /// Whether there were no requests to judge.
     pub idle: bool,
+    /// Whether half or more of the admitted requests ended in an error, a timeout or a stream. That is the
+    /// service's doing and not the gate's, so it does not change the standing.
+    pub failing: bool,
     /// The reason, for people.
     pub sentence: String,
     /// What else they should know. These do not change the standing.
@@ -44,10 +47,20 @@ impl Verdict {
         let standing = levels().map(|(_, level)| level.judgement.standing).max().unwrap_or_default();
         let idle = sum(Tally::demand) + sum(|counts| counts.turned_away) + u64::from(gate.waiting) == 0;
 
+        let (unserved, served) = (sum(|counts| counts.unserved), sum(|counts| counts.latencies.count()));
+        let failing = unserved >= served.max(10);
+        let mut failures = failing.then(|| {
+            let share = percent(unserved as f64 / (unserved + served) as f64);
+            format!("{share} of admitted requests ended in an error, a timeout or a stream")
+        });
+
         let sentence = match problems.next() {
             Some(worst) => worst,
             None if idle => format!("No requests have arrived {window}."),
-            None if standing == Standing::Healthy => format!("Nothing {was} shed {window}."),
+            None if standing == Standing::Healthy => match failures.take() {
+                Some(failures) => format!("Nothing {was} shed {window}, but {failures}."),
+                None => format!("Nothing {was} shed {window}."),
+            },
             None => {
                 let losses = levels().filter(|(_, level)| level.lost > 0.0);
                 let losses: Vec<_> =
@@ -68,11 +81,7 @@ impl Verdict {
         if let Some(seconds) = report.seconds_since_loss.filter(|&seconds| seconds >= STOPPED_AFTER) {
             notes.push(format!("The last loss was {} ago.", duration(seconds.round())));
         }
-        let (unserved, served) = (sum(|counts| counts.unserved), sum(|counts| counts.latencies.count()));
-        if unserved >= served.max(10) {
-            let share = percent(unserved as f64 / (unserved + served) as f64);
-            notes.push(format!("{share} of admitted requests ended in an error, a timeout or a stream."));
-        }
+        notes.extend(failures.map(|failures| failures + "."));
         if let turned_away @ 1.. = sum(|counts| counts.turned_away) {
             notes.push(format!(
                 "Not counted as loss: {} refused as over quota, superseded or already out of time.",
@@ -80,7 +89,7 @@ impl Verdict {
             ));
         }
         notes.extend(surroundings(gate, dependencies, buffers));
-        Self { standing, idle, sentence, notes }
+        Self { standing, idle, failing, sentence, notes }
     }
 }
 

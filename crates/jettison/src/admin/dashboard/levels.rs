@@ -6,7 +6,7 @@ use jettison_page::{Chart, Ink, Mark, Tone, Unit, badge, meter};
 use maud::{Markup, html};
 
 use super::{Timeline, name_of};
-use crate::{Level, Snapshot};
+use crate::{Level, Snapshot, Standing};
 
 pub(super) fn cards(snapshot: &Snapshot, timeline: &Timeline<'_>) -> Markup {
     html! {
@@ -16,6 +16,8 @@ pub(super) fn cards(snapshot: &Snapshot, timeline: &Timeline<'_>) -> Markup {
                     h2 { (report.name) }
                     @if report.counts.demand() == 0 {
                         (badge(Tone::Quiet, "Idle"))
+                    } @else if snapshot.verdict.failing && report.judgement.standing == Standing::Healthy {
+                        (badge(Tone::Quiet, "Nothing shed"))
                     } @else {
                         (badge(report.judgement.standing, name_of(report.judgement.standing)))
                     }

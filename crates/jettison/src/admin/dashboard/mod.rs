@@ -17,6 +17,7 @@ const SPANS: [f64; 4] = [30.0, 60.0, 120.0, 300.0];
 pub(super) fn page(snapshot: &Snapshot, ready: bool) -> String {
     let (tone, word) = match snapshot.verdict.standing {
         Standing::Healthy if snapshot.verdict.idle => (Tone::Quiet, "Idle"),
+        Standing::Healthy if snapshot.verdict.failing => (Tone::Notice, "Check the service"),
         standing => (standing.into(), name_of(standing)),
     };
     let timeline = Timeline::of(snapshot);

@@ -139,7 +139,7 @@ pub(super) fn unlabelled(Snapshot { report, .. }: &Snapshot) -> Markup {
 }
 
 pub(super) fn refusals(Snapshot { report, shadow, .. }: &Snapshot) -> Markup {
-    // Examples that differ only in their time share a row, which shows the latest.
+    // Examples that differ only in their time share a row.
     let mut kinds = Vec::<RefusalExample>::new();
     let kind = |one: &RefusalExample| {
         (one.level, one.reason, one.attempt > 0, one.route.clone(), one.tenant.clone())
@@ -155,12 +155,11 @@ pub(super) fn refusals(Snapshot { report, shadow, .. }: &Snapshot) -> Markup {
             tr {
                 th scope="row" { code { (name(&one.route)) } div.note { (name(&one.tenant)) } }
                 td { (report.budgets[one.level].name) div.note { (one.reason) @if one.attempt > 0 { ", a retry" } } }
-                td.number { (duration(one.seconds_ago.ceil().max(1.0))) " ago" }
                 td.number { (number(one.weight)) }
             }
         }
     };
-    let headings = ["Route and tenant", "Level and reason", ">Latest", ">Stands for"];
+    let headings = ["Route and tenant", "Level and reason", ">Stands for"];
     let content = listing(&headings, rows, "No refusals in this window.");
     let title = if *shadow { "Sample of would-be refusals" } else { "Sample of refusals" };
     card("refusals", title, "Up to six a level, chosen at random, with like ones together.", content)

@@ -1,6 +1,6 @@
 //! What an item costs in a buffer, beside `tokio::sync::mpsc`, `flume` and `async-channel`.
 //!
-//! Prints a table of nanoseconds for each item sent, the median of interleaved rounds. Arguments keep only
+//! Prints a table of nanoseconds for each item sent, at each of two bounds, the fastest of interleaved rounds. Arguments keep only
 //! the rows whose names contain one of them.
 
 use std::hint::black_box;
@@ -11,16 +11,15 @@ use jettison::buffer::{self, Bound, Item, Receiver, Rejection, Sender, WhenFull}
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc;
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 const BOUNDS: [usize; 2] = [16, 1_000_000];
-const TENANTS: u64 = 8;
+const ITEMS: u64 = 100_000;
 
 #[derive(Clone, Copy, Debug)]
 enum Shape {
-    /// One task fills the buffer to its bound, and then takes one item for each that it sends.
-    Full,
-    /// The same, but it sends two for each that it takes. A channel that cannot drop sends one.
-    Overloaded,
+    /// One task fills the buffer to its bound, and then takes one item for each that it sends: *Full*. Then it
+    /// sends two for each that it takes, if the channel can drop: *Overloaded*.
+    Filled,
     /// Producers and a consumer, each a task that goes as fast as it can, on a runtime with two threads.
     Producers(u64),
 }
@@ -87,9 +86,14 @@ impl Consumer for Receiver<u64> {
     }
 }
 
-fn ours<L>(bound: usize, when_full: WhenFull, label: L) -> (Labelling<L>, Receiver<u64>) {
-    let (sender, receiver) = buffer::builder(Bound::Items(bound), when_full).build().unwrap();
-    (Labelling(sender, label), receiver)
+fn ours(
+    runtime: &Runtime,
+    case: (Shape, usize),
+    when_full: WhenFull,
+    label: impl Fn(u64) -> Item<u64> + Clone + Send + Sync + 'static,
+) -> Vec<f64> {
+    let (sender, receiver) = buffer::builder(Bound::Items(case.1), when_full).build().unwrap();
+    nanos_per_item(runtime, case, when_full != WhenFull::Block, (Labelling(sender, label), receiver))
 }
 
 fn scrambled(value: u64) -> u64 {
@@ -98,7 +102,7 @@ fn scrambled(value: u64) -> u64 {
 }
 
 /// Four levels and several tenants, in an order that the processor cannot predict.
-fn mixed(value: u64) -> Item<u64> {
+fn mixed<const TENANTS: u64>(value: u64) -> Item<u64> {
     let random = scrambled(value);
     Item::new(value).with_level(Level::ALL[random as usize % 4]).with_tenant(random / 4 % TENANTS)
 }
@@ -108,60 +112,59 @@ fn nanos_per_item(
     (shape, bound): (Shape, usize),
     is_lossy: bool,
     (producer, mut consumer): (impl Producer, impl Consumer),
-) -> f64 {
-    let items = 200_000 + 2 * bound as u64;
+) -> Vec<f64> {
     let run = async move {
-        let start;
+        let (mut start, mut times) = (Instant::now(), Vec::new());
         if let Shape::Producers(count) = shape {
-            start = Instant::now();
             for (index, producer) in (0..count).zip(std::iter::repeat_n(producer, count as usize)) {
                 tokio::spawn(async move {
-                    for value in index * items / count..(index + 1) * items / count {
+                    for value in index * ITEMS / count..(index + 1) * ITEMS / count {
                         producer.put(value).await;
                     }
                 });
             }
             while black_box(consumer.take().await).is_some() {}
-        } else {
-            for value in items..items + bound as u64 {
-                producer.put(value).await;
-            }
-            let takes_all = !is_lossy || matches!(shape, Shape::Full);
+            return vec![start.elapsed()];
+        }
+        let mut values = 0..;
+        for value in values.by_ref().take(bound) {
+            producer.put(value).await;
+        }
+        for takes_all in [true, !is_lossy] {
             start = Instant::now();
-            for value in 0..items {
+            for value in values.by_ref().take(ITEMS as usize) {
                 if takes_all || value % 2 == 0 {
                     black_box(consumer.take().await);
                 }
                 producer.put(value).await;
             }
+            times.push(start.elapsed());
         }
-        start.elapsed()
+        times
     };
-    runtime.block_on(runtime.spawn(run)).unwrap().as_secs_f64() * 1e9 / items as f64
+    let times = runtime.block_on(runtime.spawn(run)).unwrap();
+    times.iter().map(|time| time.as_secs_f64() * 1e9 / ITEMS as f64).collect()
 }
 
-type Row = (&'static str, fn(&Runtime, (Shape, usize)) -> f64);
+type Row = (&'static str, fn(&Runtime, (Shape, usize)) -> Vec<f64>);
 
-const ROWS: [Row; 11] = [
-    ("tokio mpsc", |on, case| nanos_per_item(on, case, false, mpsc::channel(case.1))),
-    ("flume", |on, case| nanos_per_item(on, case, false, flume::bounded(case.1))),
-    ("async-channel", |on, case| nanos_per_item(on, case, false, async_channel::bounded(case.1))),
-    ("Block", |on, case| nanos_per_item(on, case, false, ours(case.1, WhenFull::Block, Item::new))),
-    ("DropNewest", |on, case| nanos_per_item(on, case, true, ours(case.1, WhenFull::DropNewest, Item::new))),
-    ("DropOldest", |on, case| nanos_per_item(on, case, true, ours(case.1, WhenFull::DropOldest, Item::new))),
-    ("Fail", |on, case| nanos_per_item(on, case, true, ours(case.1, WhenFull::Fail, Item::new))),
-    ("Sample", |on, case| nanos_per_item(on, case, true, ours(case.1, WhenFull::Sample, Item::new))),
-    ("Shed, equals", |on, case| nanos_per_item(on, case, true, ours(case.1, WhenFull::Shed, Item::new))),
-    ("Shed, mixed", |on, case| nanos_per_item(on, case, true, ours(case.1, WhenFull::Shed, mixed))),
-    ("Shed, mixed, deadlines", |on, case| {
+const ROWS: [Row; 12] = [
+    ("`tokio::sync::mpsc`", |on, case| nanos_per_item(on, case, false, mpsc::channel(case.1))),
+    ("`flume`", |on, case| nanos_per_item(on, case, false, flume::bounded(case.1))),
+    ("`async-channel`", |on, case| nanos_per_item(on, case, false, async_channel::bounded(case.1))),
+    ("`Block`", |on, case| ours(on, case, WhenFull::Block, Item::new)),
+    ("`DropNewest`", |on, case| ours(on, case, WhenFull::DropNewest, Item::new)),
+    ("`DropOldest`", |on, case| ours(on, case, WhenFull::DropOldest, Item::new)),
+    ("`Fail`", |on, case| ours(on, case, WhenFull::Fail, Item::new)),
+    ("`Sample`", |on, case| ours(on, case, WhenFull::Sample, Item::new)),
+    ("`Shed`, equal items", |on, case| ours(on, case, WhenFull::Shed, Item::new)),
+    ("`Shed`, 4 levels, 8 tenants", |on, case| ours(on, case, WhenFull::Shed, mixed::<8>)),
+    ("The same, with deadlines", |on, case| {
         let later = jettison::now() + Duration::from_secs(3_600);
-        nanos_per_item(
-            on,
-            case,
-            true,
-            ours(case.1, WhenFull::Shed, move |value| mixed(value).with_deadline(later)),
-        )
+        let deadline = move |value: u64| later + Duration::from_micros(value + scrambled(!value) % 1_000_000);
+        ours(on, case, WhenFull::Shed, move |value| mixed::<8>(value).with_deadline(deadline(value)))
     }),
+    ("`Shed`, 4 levels, 1,000 tenants", |on, case| ours(on, case, WhenFull::Shed, mixed::<1_000>)),
 ];
 
 fn main() {
@@ -169,23 +172,17 @@ fn main() {
     let is_wanted = |row: &&Row| wanted.is_empty() || wanted.iter().any(|word| row.0.contains(word));
     let rows: Vec<&Row> = ROWS.iter().filter(is_wanted).collect();
     let runtime = Builder::new_multi_thread().worker_threads(2).build().unwrap();
-    let shapes = [Shape::Full, Shape::Overloaded, Shape::Producers(1), Shape::Producers(4)];
-    for bound in BOUNDS {
-        let mut times = vec![[[0.0; ROUNDS]; 4]; rows.len()];
-        for round in 0..ROUNDS {
-            for (row, times) in rows.iter().zip(&mut times) {
-                for (shape, times) in shapes.into_iter().zip(times) {
-                    times[round] = row.1(&runtime, (shape, bound));
-                }
-            }
-        }
-        println!("\n| Bound {bound} | Full | Overloaded | 1 producer | 4 producers |\n|---|--:|--:|--:|--:|");
-        for (row, times) in rows.iter().zip(times) {
-            let medians = times.map(|mut times| {
-                times.sort_by(f64::total_cmp);
-                format!("{:.0}", times[ROUNDS / 2])
-            });
-            println!("| {} | {} |", row.0, medians.join(" | "));
-        }
+    let shapes = [Shape::Filled, Shape::Producers(1), Shape::Producers(4)];
+    let columns = |row: &Row, bound| shapes.map(|shape| row.1(&runtime, (shape, bound))).concat();
+    let round = || rows.iter().map(|row| BOUNDS.map(|bound| columns(row, bound))).collect::<Vec<_>>();
+    let rounds = [(); ROUNDS].map(|()| round());
+    println!("| | Full | Overloaded | 1 producer | 4 producers |\n|---|--:|--:|--:|--:|");
+    for (row, (name, _)) in rows.iter().enumerate() {
+        let fastest = |bound: usize, column: usize| {
+            rounds.iter().map(|round| round[row][bound][column]).fold(f64::INFINITY, f64::min)
+        };
+        let cells =
+            [0, 1, 2, 3].map(|column| format!("{:.0} / {:.0}", fastest(0, column), fastest(1, column)));
+        println!("| {name} | {} |", cells.join(" | "));
     }
 }

@@ -3,6 +3,7 @@
 use std::cell::LazyCell;
 
 use super::{Buffer, DropReason, Dropped, Labelled, WhenFull};
+use crate::queue::Ticket;
 use crate::{Level, Time};
 
 const OFFERED: &str = "an item was offered";
@@ -61,15 +62,14 @@ impl<T> Buffer<T> {
         offered: &mut Option<Labelled<T>>,
         dropped: Dropped<'_, T>,
     ) -> Result<(), Rejection> {
-        let item = offered.as_ref().expect(OFFERED);
-        let (now, label) = (LazyCell::new(clock), item.label);
-        while (self.credits == Some(0) || !self.fits(label.size))
-            && let Some(expired) = self.store.pop_expired(|| *now)
-        {
-            self.discard(expired, DropReason::Expired, dropped);
+        let Labelled { label, .. } = offered.as_ref().expect(OFFERED);
+        let now = LazyCell::new(clock);
+        if self.store.may_expire() {
+            self.expire_for(label.size, || *now, dropped);
         }
-        let supersedes = self.keep_latest || self.when_full == WhenFull::Shed;
-        let predecessor = supersedes.then(|| self.store.predecessor(item)).flatten();
+        let supersedes = label.key.is_some() && (self.keep_latest || self.when_full == WhenFull::Shed);
+        let predecessor =
+            offered.as_ref().filter(|_| supersedes).and_then(|item| self.store.predecessor(item));
         // An item that replaces another takes over its credit and its room.
         if self.credits == Some(0) && predecessor.is_none() {
             return Err(Rejection::NoCredit);
@@ -84,7 +84,7 @@ impl<T> Buffer<T> {
                     return Err(Rejection::Full);
                 }
                 WhenFull::DropNewest => refused = Some(DropReason::Overload),
-                _ if predecessor.is_none() && self.store.outranks(&label) => {
+                _ if predecessor.is_none() && self.store.outranks(label) => {
                     refused = Some(DropReason::Overload)
                 }
                 _ => {}
@@ -92,22 +92,35 @@ impl<T> Buffer<T> {
         }
         if let Some(reason) = refused {
             self.count_sent(label.level.get()).dropped[reason] += 1;
-            dropped(offered.take().expect(OFFERED), reason);
+            dropped(offered, reason);
             return Ok(());
         }
-        self.count_in(&label);
+        self.count_in(label);
         match predecessor {
-            Some((ticket, _)) => {
-                let item = offered.take().expect(OFFERED);
-                let old = self.store.replace(ticket, item).expect("the predecessor is waiting");
-                self.count_out(&old.label);
-                self.levels[old.label.level.get()].dropped[DropReason::Superseded] += 1;
-                dropped(old, DropReason::Superseded);
-            }
+            Some((ticket, _)) => self.supersede(ticket, offered, dropped),
             None => self.keep(offered),
         }
         self.shed_excess(dropped);
         Ok(())
+    }
+
+    /// Drops expired items until there is a credit and room for `size`.
+    #[inline(never)]
+    fn expire_for(&mut self, size: u32, now: impl Fn() -> Time, dropped: Dropped<'_, T>) {
+        while (self.credits == Some(0) || !self.fits(size))
+            && let expired @ Some(_) = &mut self.store.pop_expired(&now)
+        {
+            self.discard(expired, DropReason::Expired, dropped);
+        }
+    }
+
+    #[inline(never)]
+    fn supersede(&mut self, ticket: Ticket, offered: &mut Option<Labelled<T>>, dropped: Dropped<'_, T>) {
+        let item = offered.take().expect(OFFERED);
+        let old = self.store.replace(ticket, item).expect("the predecessor is waiting");
+        self.count_out(&old.label);
+        self.levels[old.label.level.get()].dropped[DropReason::Superseded] += 1;
+        dropped(&mut Some(old), DropReason::Superseded);
     }
 
     #[inline(always)]
@@ -116,15 +129,18 @@ impl<T> Buffer<T> {
         self.store.push(offered);
     }
 
-    #[inline]
+    #[inline(always)]
     fn shed_excess(&mut self, dropped: Dropped<'_, T>) {
+        let mut victim = None;
         while !self.fits(0) {
-            let (victim, reason) = match self.when_full {
-                WhenFull::DropOldest => self.store.pop().map(|oldest| (oldest, DropReason::Overload)),
-                _ => self.store.shed(),
-            }
-            .expect("something takes up the room");
-            self.discard(victim, reason, dropped);
+            let reason = match self.when_full {
+                WhenFull::DropOldest => {
+                    self.store.pop_into(&mut victim);
+                    DropReason::Overload
+                }
+                _ => self.store.shed_into(&mut victim).expect("something takes up the room"),
+            };
+            self.discard(&mut victim, reason, dropped);
         }
     }
 
@@ -178,6 +194,6 @@ impl<T> Buffer<T> {
     /// Drops an item whose sender gave up before the buffer had taken it.
     pub fn cancel(&mut self, item: Labelled<T>, dropped: Dropped<'_, T>) {
         self.count_sent(item.label.level.get()).dropped[DropReason::Cancelled] += 1;
-        dropped(item, DropReason::Cancelled);
+        dropped(&mut Some(item), DropReason::Cancelled);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::num::{NonZeroU32, NonZeroU64};
 
-use crate::queue::{Key, Ranked, Weighted};
+use crate::queue::{Key, Ranked, Standing, Weighted};
 use crate::{Level, Time};
 
 /// A [`Level`] as wide as a word.
@@ -74,6 +74,19 @@ impl Default for Label {
 }
 
 impl Label {
+    /// Like `==`, with no branch and no call.
+    #[inline(always)]
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        let Self { level, tenant, deadline, key, weight, cost_micros, size } = *self;
+        (level == other.level)
+            & (tenant == other.tenant)
+            & (deadline == other.deadline)
+            & (key == other.key)
+            & (weight.to_bits() == other.weight.to_bits())
+            & (cost_micros == other.cost_micros)
+            & (size == other.size)
+    }
+
     /// Reads the clock only if there is a deadline.
     #[inline]
     pub(super) fn has_expired(&self, now: impl FnOnce() -> Time) -> bool {
@@ -91,6 +104,8 @@ pub struct Labelled<T> {
 }
 
 impl<T> Ranked for Labelled<T> {
+    const ARRIVES_IN_ORDER: bool = true;
+
     #[inline]
     fn level(&self) -> Level {
         self.label.level.get()
@@ -99,6 +114,16 @@ impl<T> Ranked for Labelled<T> {
     #[inline]
     fn tenant(&self) -> u64 {
         self.label.tenant
+    }
+
+    #[inline]
+    fn standing(&self) -> Standing {
+        Standing { cost_band: (self.claim().ilog2() / 2) as i8, ..Standing::default() }
+    }
+
+    #[inline]
+    fn expires(&self) -> Time {
+        self.label.deadline
     }
 
     #[inline]

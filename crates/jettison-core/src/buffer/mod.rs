@@ -13,6 +13,8 @@ mod store;
 #[cfg(test)]
 mod tests;
 
+use std::cell::LazyCell;
+
 use self::flow::Flow;
 pub use self::intake::Rejection;
 pub use self::label::{Label, Labelled, LevelWord};
@@ -21,8 +23,8 @@ pub use self::snapshot::{BufferSnapshot, Counts, DropReason, Drops, Load};
 use self::store::Store;
 use crate::{Level, PerLevel, Time};
 
-/// Receives each item that a call drops, once it has been counted.
-pub type Dropped<'a, T> = &'a mut dyn FnMut(Labelled<T>, DropReason);
+/// Receives each item that a call drops, once it has been counted. It must take the item out.
+pub type Dropped<'a, T> = &'a mut dyn FnMut(&mut Option<Labelled<T>>, DropReason);
 
 /// Items on their way from producers to consumers. Not thread-safe: put it behind one short lock.
 #[derive(Debug)]
@@ -54,19 +56,26 @@ impl<T> Buffer<T> {
         })
     }
 
-    /// Delivers the next item.
+    /// Delivers the next item, if there is one, into `next`, which must be empty. Returning it would cost
+    /// several copies.
     #[inline(always)]
-    pub fn pop(&mut self, clock: impl Fn() -> Time, dropped: Dropped<'_, T>) -> Option<Labelled<T>> {
-        let item = self.take(clock, dropped)?;
-        self.levels[item.label.level.get()].delivered += 1;
-        Some(item)
+    pub fn pop(&mut self, clock: impl Fn() -> Time, next: &mut Option<Labelled<T>>, dropped: Dropped<'_, T>) {
+        if let Some(counts) = self.take(clock, next, dropped) {
+            counts.delivered += 1;
+        }
     }
 
-    /// Lends the next item to a consumer, who must [`finish`](Self::finish) or [`abandon`](Self::abandon) it.
-    pub fn claim(&mut self, clock: impl Fn() -> Time, dropped: Dropped<'_, T>) -> Option<Labelled<T>> {
-        let item = self.take(clock, dropped)?;
-        self.levels[item.label.level.get()].claimed += 1;
-        Some(item)
+    /// Like [`pop`](Self::pop), but lends the item to a consumer, who must [`finish`](Self::finish) or
+    /// [`abandon`](Self::abandon) it.
+    pub fn claim(
+        &mut self,
+        clock: impl Fn() -> Time,
+        next: &mut Option<Labelled<T>>,
+        dropped: Dropped<'_, T>,
+    ) {
+        if let Some(counts) = self.take(clock, next, dropped) {
+            counts.claimed += 1;
+        }
     }
 
     /// Counts a claimed item as delivered, and grants its credit again.
@@ -78,8 +87,10 @@ impl<T> Buffer<T> {
 
     /// Drops a claimed item, and grants its credit again.
     pub fn abandon(&mut self, item: Labelled<T>, dropped: Dropped<'_, T>) {
-        self.levels[item.label.level.get()].claimed -= 1;
-        self.lose(item, DropReason::Abandoned, dropped);
+        let level = item.label.level.get();
+        self.levels[level].claimed -= 1;
+        self.count_lost(level, DropReason::Abandoned);
+        dropped(&mut Some(item), DropReason::Abandoned);
     }
 
     /// Lets producers send this many more items. It has no effect on a buffer without credits.
@@ -96,7 +107,7 @@ impl<T> Buffer<T> {
     /// Closes the buffer and drops what waits, because no consumer is left.
     pub fn shut_down(&mut self, dropped: Dropped<'_, T>) {
         self.close();
-        while let Some(item) = self.store.pop() {
+        while let item @ Some(_) = &mut self.store.pop() {
             self.discard(item, DropReason::Closed, dropped);
         }
     }
@@ -135,33 +146,45 @@ impl<T> Buffer<T> {
         }
     }
 
+    /// Gives the counts of the level that the item was taken from.
     #[inline(always)]
-    fn take(&mut self, clock: impl Fn() -> Time, dropped: Dropped<'_, T>) -> Option<Labelled<T>> {
+    fn take(
+        &mut self,
+        clock: impl Fn() -> Time,
+        next: &mut Option<Labelled<T>>,
+        dropped: Dropped<'_, T>,
+    ) -> Option<&mut Counts> {
+        debug_assert!(next.is_none());
         if self.is_empty() {
             return None;
         }
         self.flow.step(&clock);
-        let item = match self.store.pop_plain() {
-            Some(item) => item,
-            None => self.pop_worthwhile(clock, dropped)?,
-        };
-        self.count_out(&item.label);
+        let is_overtaken = self.store.pop_into(next);
+        if is_overtaken || next.as_ref()?.label.deadline != Time::NEVER {
+            self.skip_worthless(clock, is_overtaken, next, dropped);
+        }
+        let label = &next.as_ref()?.label;
+        self.count_out(label);
         self.flow.totals.taken += 1;
-        Some(item)
+        Some(&mut self.levels[label.level.get()])
     }
 
     #[inline(never)]
-    fn pop_worthwhile(&mut self, clock: impl Fn() -> Time, dropped: Dropped<'_, T>) -> Option<Labelled<T>> {
-        loop {
-            let overtaken = self.store.next_is_overtaken();
-            let item = self.store.pop()?;
-            if overtaken {
-                self.discard(item, DropReason::Superseded, dropped);
-            } else if item.label.has_expired(&clock) {
-                self.discard(item, DropReason::Expired, dropped);
-            } else {
-                return Some(item);
-            }
+    fn skip_worthless(
+        &mut self,
+        clock: impl Fn() -> Time,
+        mut is_overtaken: bool,
+        next: &mut Option<Labelled<T>>,
+        dropped: Dropped<'_, T>,
+    ) {
+        let now = LazyCell::new(clock);
+        while next.as_ref().is_some_and(|item| is_overtaken || item.label.has_expired(|| *now)) {
+            self.discard(
+                next,
+                if is_overtaken { DropReason::Superseded } else { DropReason::Expired },
+                dropped,
+            );
+            is_overtaken = self.store.pop_into(next);
         }
     }
 
@@ -189,17 +212,18 @@ impl<T> Buffer<T> {
         self.flow.release(label.size);
     }
 
-    #[inline]
-    fn discard(&mut self, item: Labelled<T>, reason: DropReason, dropped: Dropped<'_, T>) {
-        self.count_out(&item.label);
-        self.lose(item, reason, dropped);
+    #[inline(always)]
+    fn discard(&mut self, item: &mut Option<Labelled<T>>, reason: DropReason, dropped: Dropped<'_, T>) {
+        let label = &item.as_ref().expect("an item is given up").label;
+        self.count_out(label);
+        self.count_lost(label.level.get(), reason);
+        dropped(item, reason);
     }
 
     /// No consumer will finish it, so its credit comes back by itself.
     #[inline]
-    fn lose(&mut self, item: Labelled<T>, reason: DropReason, dropped: Dropped<'_, T>) {
-        self.levels[item.label.level.get()].dropped[reason] += 1;
+    fn count_lost(&mut self, level: Level, reason: DropReason) {
+        self.levels[level].dropped[reason] += 1;
         self.grant(1);
-        dropped(item, reason);
     }
 }

@@ -4,40 +4,52 @@ use std::collections::VecDeque;
 
 use super::{Label, Labelled};
 
+/// A label, and how many values in a row have it.
+type Run = (Label, u64);
+
 #[derive(Debug)]
 pub(super) struct Ring<T> {
     values: VecDeque<T>,
-    /// Each label, and how many values in a row have it.
-    labels: VecDeque<(Label, u64)>,
+    older: VecDeque<Run>,
+    /// Kept apart, as it is often the only one.
+    newest: Run,
 }
 
 impl<T> Ring<T> {
     pub(super) fn new() -> Self {
-        Self { values: VecDeque::new(), labels: VecDeque::new() }
+        Self { values: VecDeque::new(), older: VecDeque::new(), newest: Run::default() }
     }
 
     #[inline(always)]
-    pub(super) fn push(&mut self, item: Labelled<T>) {
-        match self.labels.back_mut() {
-            Some((label, count)) if *label == item.label => *count += 1,
-            _ => self.labels.push_back((item.label, 1)),
+    pub(super) fn push(&mut self, offered: &mut Option<Labelled<T>>) {
+        let Some(item) = offered else { return };
+        if !self.newest.0.is_like(&item.label) {
+            if self.newest.1 > 0 {
+                self.older.push_back(self.newest);
+            }
+            self.newest = (item.label, 0);
         }
-        self.values.push_back(item.value);
+        self.newest.1 += 1;
+        if let Some(Labelled { value, .. }) = offered.take() {
+            self.values.push_back(value);
+        }
     }
 
     #[inline]
     pub(super) fn front(&self) -> Option<&Label> {
-        self.labels.front().map(|(label, _)| label)
+        (!self.values.is_empty()).then(|| &self.older.front().unwrap_or(&self.newest).0)
     }
 
+    /// `next` must be empty.
     #[inline(always)]
-    pub(super) fn pop(&mut self) -> Option<Labelled<T>> {
-        let (label, count) = self.labels.front_mut()?;
-        let label = *label;
+    pub(super) fn pop_into(&mut self, next: &mut Option<Labelled<T>>) {
+        let Some(value) = self.values.pop_front() else { return };
+        let (label, count) = self.older.front_mut().unwrap_or(&mut self.newest);
+        // An assignment would build the item elsewhere first, in case it had to drop another.
+        std::mem::forget(next.replace(Labelled { label: *label, value }));
         *count -= 1;
         if *count == 0 {
-            self.labels.pop_front();
+            self.older.pop_front();
         }
-        Some(Labelled { label, value: self.values.pop_front()? })
     }
 }

@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::ring::Ring;
 use super::{DropReason, Label, Labelled, Settings, WhenFull};
 use crate::Time;
-use crate::queue::{Entry, Queue, Ranked, Standing, Ticket};
+use crate::queue::{Queue, Ranked, Ticket};
 
 #[derive(Debug)]
 pub(super) enum Store<T> {
@@ -15,7 +15,7 @@ pub(super) enum Store<T> {
 
 #[derive(Debug)]
 pub(super) struct Ordered<T> {
-    queue: Queue<(), Labelled<T>>,
+    queue: Queue<Labelled<T>>,
     by_value: bool,
     /// Items that have a successor, the most recently superseded last. Some may have left since.
     stale: Vec<Ticket>,
@@ -32,49 +32,49 @@ impl<T> Store<T> {
         Self::Ordered(Box::new(Ordered { queue, by_value, stale: Vec::new(), random: Rng::with_seed(seed) }))
     }
 
-    /// Each kind takes the item out by itself, which spares the ring a copy.
     #[inline(always)]
     pub(super) fn push(&mut self, offered: &mut Option<Labelled<T>>) {
         match self {
-            Self::Ring(ring) => {
-                if let Some(item) = offered.take() {
-                    ring.push(item);
-                }
-            }
+            Self::Ring(ring) => ring.push(offered),
             Self::Ordered(ordered) => ordered.push(offered),
         }
     }
 
-    /// The next item, if it is in a ring and cannot have become worthless.
+    /// Moves the next item to deliver into `next`, which must be empty, and says whether a newer one with the
+    /// same key has gone before it.
     #[inline(always)]
-    pub(super) fn pop_plain(&mut self) -> Option<Labelled<T>> {
-        let Self::Ring(ring) = self else { return None };
-        if ring.front()?.deadline == Time::NEVER { ring.pop() } else { None }
+    pub(super) fn pop_into(&mut self, next: &mut Option<Labelled<T>>) -> bool {
+        match self {
+            Self::Ring(ring) => ring.pop_into(next),
+            Self::Ordered(ordered) => return ordered.pop_into(next),
+        }
+        false
     }
 
-    /// The next item to deliver.
     #[inline(always)]
     pub(super) fn pop(&mut self) -> Option<Labelled<T>> {
-        match self {
-            Self::Ring(ring) => ring.pop(),
-            Self::Ordered(ordered) => ordered.pop(),
-        }
+        let mut next = None;
+        self.pop_into(&mut next);
+        next
     }
 
-    /// Whether a newer item with the same key has gone before the next one.
-    #[inline]
-    pub(super) fn next_is_overtaken(&self) -> bool {
-        matches!(self, Self::Ordered(ordered) if !ordered.stale.is_empty() && ordered.next_is_overtaken())
+    /// Whether [`pop_expired`](Self::pop_expired) could find anything.
+    #[inline(always)]
+    pub(super) fn may_expire(&self) -> bool {
+        match self {
+            Self::Ring(ring) => ring.front().is_some_and(|label| label.deadline != Time::NEVER),
+            Self::Ordered(ordered) => ordered.queue.next_expiry().is_some(),
+        }
     }
 
     /// An expired item. A ring looks at its oldest only.
     #[inline]
     pub(super) fn pop_expired(&mut self, now: impl FnOnce() -> Time) -> Option<Labelled<T>> {
         match self {
-            Self::Ring(ring) => ring.front()?.has_expired(now).then(|| ring.pop())?,
+            Self::Ring(ring) => ring.front()?.has_expired(now).then(|| self.pop())?,
             Self::Ordered(ordered) => {
-                let (_, ticket) = ordered.queue.next_expiry().filter(|&(at, _)| at <= now())?;
-                ordered.queue.remove(ticket).map(|entry| entry.work)
+                let ticket = ordered.queue.expired(now())?;
+                ordered.queue.remove(ticket)
             }
         }
     }
@@ -83,15 +83,14 @@ impl<T> Store<T> {
     #[inline]
     pub(super) fn predecessor(&self, item: &Labelled<T>) -> Option<(Ticket, u32)> {
         let Self::Ordered(ordered) = self else { return None };
-        let ticket = ordered.queue.superseded_by(item)?;
-        Some((ticket, ordered.queue.get(ticket)?.work.label.size))
+        let ticket = ordered.queue.newest_with(item.key()?)?;
+        Some((ticket, ordered.queue.get(ticket)?.label.size))
     }
 
     /// Puts `item` in the stead of its predecessor, which is returned.
     pub(super) fn replace(&mut self, predecessor: Ticket, item: Labelled<T>) -> Option<Labelled<T>> {
         let Self::Ordered(ordered) = self else { return None };
-        let entry = ordered.entry(item);
-        ordered.queue.replace(predecessor, entry).map(|entry| entry.work)
+        ordered.queue.replace(predecessor, item)
     }
 
     /// Whether everything that waits is worth more than an item with this label, by level alone.
@@ -103,76 +102,64 @@ impl<T> Store<T> {
             && ordered.queue.lowest_level().is_some_and(|lowest| lowest > label.level.get())
     }
 
-    /// Takes out the least valuable item that has not expired.
+    /// Moves the least valuable item that has not expired into `victim`, which must be empty.
     #[inline]
-    pub(super) fn shed(&mut self) -> Option<(Labelled<T>, DropReason)> {
+    pub(super) fn shed_into(&mut self, victim: &mut Option<Labelled<T>>) -> Option<DropReason> {
         let Self::Ordered(ordered) = self else { return None };
-        ordered.shed()
+        ordered.shed_into(victim)
     }
 }
 
 impl<T> Ordered<T> {
-    /// Equals are all due at once, which leaves them in their order of arrival.
-    #[inline]
-    fn entry(&self, work: Labelled<T>) -> Entry<(), Labelled<T>> {
-        let cost_band = if self.by_value { (work.claim().ilog2() / 2) as i8 } else { 0 };
-        let standing = Standing { cost_band, ..Standing::default() };
-        Entry { standing, due: Time::ZERO, expires: work.label.deadline, work, item: () }
-    }
-
     #[inline(never)]
     fn push(&mut self, offered: &mut Option<Labelled<T>>) {
-        let Some(item) = offered.take() else { return };
-        if self.by_value
-            && let Some(predecessor) = self.queue.superseded_by(&item)
+        if let Some(key) = offered.as_ref().and_then(Ranked::key)
+            && let Some(predecessor) = self.queue.newest_with(key).filter(|_| self.by_value)
         {
             if self.stale.len() > 2 * self.queue.len() + 16 {
                 self.stale.retain(|&ticket| self.queue.get(ticket).is_some());
             }
             self.stale.push(predecessor);
         }
-        self.queue.push(self.entry(item));
-    }
-
-    #[inline(always)]
-    fn next(&self) -> Option<Ticket> {
-        self.queue.earliest_of(self.queue.highest_level()?)
-    }
-
-    #[inline(always)]
-    fn pop(&mut self) -> Option<Labelled<T>> {
-        self.queue.serve(self.next()?).map(|entry| entry.work)
+        self.queue.push_from(offered);
     }
 
     #[inline(never)]
-    fn next_is_overtaken(&self) -> bool {
-        let next = self.next().and_then(|next| self.queue.get(next));
-        next.is_some_and(|next| {
-            next.work.label.key.is_some() && self.queue.superseded_by(&next.work).is_none()
-        })
+    fn pop_into(&mut self, next: &mut Option<Labelled<T>>) -> bool {
+        let Some(ticket) = self.queue.highest_level().and_then(|level| self.queue.earliest_of(level)) else {
+            return false;
+        };
+        let key = || self.queue.get(ticket).and_then(Ranked::key);
+        let is_overtaken =
+            !self.stale.is_empty() && key().is_some_and(|key| self.queue.newest_with(key).is_none());
+        self.queue.serve_into(ticket, next);
+        is_overtaken
     }
 
-    fn shed(&mut self) -> Option<(Labelled<T>, DropReason)> {
+    #[inline(never)]
+    fn shed_into(&mut self, victim: &mut Option<Labelled<T>>) -> Option<DropReason> {
         while let Some(ticket) = self.stale.pop() {
-            if let Some(item) = self.remove_stale(ticket) {
-                return Some((item, DropReason::Superseded));
+            *victim = self.remove_stale(ticket);
+            if victim.is_some() {
+                return Some(DropReason::Superseded);
             }
         }
-        let worst = self.queue.worst_of(self.queue.lowest_level()?)?;
-        match self.queue.sample_out(worst, &mut self.random) {
-            Some(entry) => Some((entry.work, DropReason::Sampled)),
-            None => Some((self.queue.remove(worst)?.work, DropReason::Overload)),
-        }
+        let lowest = self.queue.lowest_level()?;
+        let (ticket, reason) = match self.queue.sample_out(lowest, &mut self.random) {
+            Some(ticket) => (ticket, DropReason::Sampled),
+            None => (self.queue.worst_of(lowest)?, DropReason::Overload),
+        };
+        self.queue.remove_into(ticket, victim);
+        Some(reason)
     }
 
     /// Its successor moves up to its place.
     #[inline(never)]
     fn remove_stale(&mut self, ticket: Ticket) -> Option<Labelled<T>> {
-        let successor = self.queue.superseded_by(&self.queue.get(ticket)?.work);
-        let old = match successor.and_then(|successor| self.queue.remove(successor)) {
+        let successor = self.queue.newest_with(self.queue.get(ticket)?.key()?);
+        match successor.and_then(|successor| self.queue.remove(successor)) {
             Some(successor) => self.queue.replace(ticket, successor),
             None => self.queue.remove(ticket),
-        };
-        old.map(|entry| entry.work)
+        }
     }
 }

@@ -28,7 +28,7 @@ use waiting::Waiter;
 
 use crate::limit::{Demand, Limit, Tag};
 use crate::monitor::{Record, Recorder};
-use crate::queue::{Queue, Ticket};
+use crate::queue::{Entry, Queue, Ticket};
 use crate::quota::Quotas;
 use crate::{Level, Outcome, PerLevel, Policy, Reason, Refusal, Time, Work};
 
@@ -81,7 +81,7 @@ pub struct Gate<W> {
     next_sample: Time,
     levels: PerLevel<LevelSnapshot>,
     decisions: VecDeque<(W, Result<Permit, Refusal>)>,
-    queue: Queue<Waiter<W>>,
+    queue: Queue<Entry<Waiter<W>>>,
     limit: Limit,
     traffic: PerLevel<Traffic>,
     overload: PerLevel<Overload>,
@@ -258,13 +258,8 @@ impl<W> Gate<W> {
         if self.queue.len() + self.bulkheads.waiting == 0 {
             return None;
         }
-        let expiries = self
-            .queue
-            .next_expiry()
-            .map(|(expiry, _)| expiry)
-            .into_iter()
-            .chain(self.bulkheads.next_expiry());
-        expiries.min().map(|expiry| expiry.min(self.limit.next_review()))
+        let expiries = self.queue.next_expiry().into_iter().chain(self.bulkheads.next_expiry());
+        expiries.min().map(|expiry| expiry.max(self.now).min(self.limit.next_review()))
     }
 
     /// The next waiter whose wait is over, with its slot or its refusal.

@@ -225,7 +225,7 @@ impl<W> Gate<W> {
     }
 
     pub(super) fn expire(&mut self) {
-        while let Some((_, ticket)) = self.queue.next_expiry().filter(|&(at, _)| at <= self.now)
+        while let Some(ticket) = self.queue.expired(self.now)
             && let Some(entry) = self.queue.get(ticket)
         {
             let (level, bound) = (entry.work.level, entry.item.bound);

@@ -4,7 +4,10 @@
 //! that has used most; within that the lowest [`Standing`]; and then whatever could wait longest, or a
 //! sample. Serving takes the same order from the other end. The owner sets the bound, by shedding.
 
-mod line;
+mod entry;
+mod expiries;
+mod lane;
+mod nodes;
 mod ranking;
 mod sample;
 mod shares;
@@ -13,12 +16,14 @@ mod tests;
 
 use std::collections::{HashMap, hash_map};
 
+pub(crate) use entry::Entry;
+use expiries::Expiries;
 use foldhash::fast::FixedState;
-use line::{Line, Spot};
+use nodes::Nodes;
 pub(crate) use sample::Weighted;
-use shares::{Place, Shares};
+use shares::Shares;
 
-use crate::{Level, PerLevel, Time, Work};
+use crate::{Level, PerLevel, Time};
 
 /// What sets work apart within one level and tenant. The greatest is shed first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,9 +36,21 @@ pub(crate) struct Standing {
 
 /// What the queue needs to know about the work that waits in it.
 pub(crate) trait Ranked {
+    /// Whether all are [`due`](Self::due) at once, which leaves equals in their order of arrival.
+    const ARRIVES_IN_ORDER: bool = false;
+
     fn level(&self) -> Level;
 
     fn tenant(&self) -> u64;
+
+    fn standing(&self) -> Standing;
+
+    /// Orders it among equals.
+    fn due(&self) -> Time {
+        Time::ZERO
+    }
+
+    fn expires(&self) -> Time;
 
     /// Newer work with the same key supersedes it.
     fn key(&self) -> Option<Key>;
@@ -53,41 +70,26 @@ pub(crate) trait Ranked {
 pub(crate) type Key = (u64, u64, u64);
 
 /// Names one waiting request. It means nothing once that request has left the queue.
-#[derive(Clone, Copy, Debug, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ticket {
-    level: Level,
-    place: Place,
+    serial: u64,
+    node: u32,
 }
 
 #[derive(Debug)]
-pub(crate) struct Entry<T, W = Work> {
-    pub(crate) work: W,
-    pub(crate) standing: Standing,
-    /// Orders it among equals.
-    pub(crate) due: Time,
-    pub(crate) expires: Time,
-    pub(crate) item: T,
-}
-
-#[derive(Debug)]
-struct Stored<T, W> {
-    entry: Entry<T, W>,
-    /// Where it is in `Queue::expiries`, if it expires.
-    expiry_hint: u32,
-}
-
-#[derive(Debug)]
-pub(crate) struct Queue<T, W = Work> {
-    levels: PerLevel<Shares<T, W>>,
-    len: usize,
-    expiries: Line<Ticket>,
+pub(crate) struct Queue<E> {
+    nodes: Nodes<E>,
+    levels: PerLevel<Shares>,
+    /// A bit for each level at which something waits.
+    occupied: u32,
+    expiries: Expiries,
     /// The newest waiting entry for each key.
     keyed: HashMap<Key, Ticket, FixedState>,
     serial: u64,
     ignores_rank: bool,
 }
 
-impl<T, W: Ranked> Queue<T, W> {
+impl<E: Ranked> Queue<E> {
     pub(crate) fn new(seed: u64) -> Self {
         Self::numbered(seed, 0)
     }
@@ -95,23 +97,24 @@ impl<T, W: Ranked> Queue<T, W> {
     /// Tickets of queues with different numbers never match.
     pub(crate) fn numbered(seed: u64, number: u16) -> Self {
         Self {
+            nodes: Nodes::new(),
             levels: PerLevel::from_fn(|_| Shares::new(seed)),
-            len: 0,
-            expiries: Line::default(),
+            occupied: 0,
+            expiries: Expiries::new(),
             keyed: HashMap::with_hasher(FixedState::with_seed(seed)),
             serial: u64::from(number) << 48,
             ignores_rank: false,
         }
     }
 
-    /// A queue that treats all work as one tenant's, at one level.
+    /// A queue that treats all work as one tenant's, at one level and of one standing.
     pub(crate) fn of_equals(seed: u64) -> Self {
         Self { ignores_rank: true, ..Self::new(seed) }
     }
 
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.len
+        self.nodes.taken()
     }
 
     #[inline]
@@ -119,16 +122,24 @@ impl<T, W: Ranked> Queue<T, W> {
         self.levels[level].len
     }
 
+    #[inline]
+    pub(crate) fn push(&mut self, entry: E) -> Ticket {
+        self.push_from(&mut Some(entry))
+    }
+
+    /// Takes the entry out of `offered`, which must hold one. Unlike a move, this copies it only once.
     #[inline(always)]
-    pub(crate) fn push(&mut self, entry: Entry<T, W>) -> Ticket {
+    pub(crate) fn push_from(&mut self, offered: &mut Option<E>) -> Ticket {
+        let entry = offered.as_ref().expect("an entry is offered");
+        let ((level, tenant, standing), key) = (self.home(entry), entry.key());
         self.serial += 1;
-        self.len += 1;
-        let (level, tenant) = self.home(&entry.work);
-        let (standing, order, expires, key) =
-            (entry.standing, (entry.due, self.serial), entry.expires, entry.work.key());
-        let place = self.levels[level].insert(tenant, standing, order, Stored { entry, expiry_hint: 0 });
-        let ticket = Ticket { level, place };
-        self.watch_expiry(ticket, expires);
+        let ticket = Ticket { serial: self.serial, node: self.nodes.allocate() };
+        self.expiries.watch(ticket.node, entry.expires());
+        let node = &mut self.nodes[ticket.node];
+        node.serial = ticket.serial;
+        std::mem::swap(&mut node.entry, offered);
+        self.levels[level].insert(&mut self.nodes, ticket.node, tenant, standing);
+        self.occupied |= 1 << level as u32;
         if let Some(key) = key {
             self.keyed.insert(key, ticket);
         }
@@ -136,179 +147,122 @@ impl<T, W: Ranked> Queue<T, W> {
     }
 
     #[inline]
-    pub(crate) fn remove(&mut self, ticket: Ticket) -> Option<Entry<T, W>> {
-        self.take(ticket, false)
+    pub(crate) fn remove(&mut self, ticket: Ticket) -> Option<E> {
+        self.get(ticket)?;
+        self.release(ticket, false).take()
     }
 
-    /// Removes work that starts now, and charges its tenant with its claim.
+    /// Moves work that is known to be waiting into `removed`, which must be empty.
     #[inline(always)]
-    pub(crate) fn serve(&mut self, ticket: Ticket) -> Option<Entry<T, W>> {
-        self.take(ticket, true)
+    pub(crate) fn remove_into(&mut self, ticket: Ticket, removed: &mut Option<E>) {
+        std::mem::swap(self.release(ticket, false), removed);
+    }
+
+    /// The same for work that starts now, whose tenant is charged with its claim.
+    #[inline(always)]
+    pub(crate) fn serve_into(&mut self, ticket: Ticket, served: &mut Option<E>) {
+        std::mem::swap(self.release(ticket, true), served);
     }
 
     /// Puts `entry` in the stead of the waiting work that it supersedes, which is returned. Among equals it
     /// inherits the place, or a key that changes often would never reach the front.
-    pub(crate) fn replace(&mut self, ticket: Ticket, mut entry: Entry<T, W>) -> Option<Entry<T, W>> {
-        if (self.home(&entry.work).0, entry.standing) != (ticket.level, ticket.place.standing) {
+    pub(crate) fn replace(&mut self, ticket: Ticket, entry: E) -> Option<E> {
+        let place = |entry: &E| (self.home(entry), entry.due());
+        if self.get(ticket).map(place) != Some(place(&entry)) {
             let old = self.remove(ticket);
             self.push(entry);
             return old;
         }
-        let expires = entry.expires;
-        entry.due = ticket.place.spot.order.0;
-        self.keyed.extend(entry.work.key().map(|key| (key, ticket)));
-        let old = self.levels[ticket.level].replace(ticket.place, Stored { entry, expiry_hint: 0 });
-        self.forget_expiry(ticket, old.entry.expires, old.expiry_hint);
-        self.watch_expiry(ticket, expires);
-        Some(old.entry)
+        let ((level, _, standing), node) = (self.home(&entry), &mut self.nodes[ticket.node]);
+        self.levels[level].replace(node.account, standing, node.waiting(), &entry);
+        self.keyed.extend(entry.key().map(|key| (key, ticket)));
+        self.expiries.watch(ticket.node, entry.expires());
+        node.entry.replace(entry)
     }
 
     #[inline]
-    pub(crate) fn get(&self, ticket: Ticket) -> Option<&Entry<T, W>> {
-        self.levels[ticket.level].get(ticket.place).map(|stored| &stored.entry)
+    pub(crate) fn get(&self, ticket: Ticket) -> Option<&E> {
+        self.nodes.all.get(ticket.node as usize).filter(|node| node.serial == ticket.serial)?.entry.as_ref()
     }
 
-    /// The newest waiting work that has the same key as `work`.
+    /// The newest waiting work that has this key.
     #[inline]
-    pub(crate) fn superseded_by(&self, work: &W) -> Option<Ticket> {
-        self.keyed.get(&work.key()?).copied()
+    pub(crate) fn newest_with(&self, key: Key) -> Option<Ticket> {
+        self.keyed.get(&key).copied()
     }
 
+    /// A time before which nothing expires. It may be that of work that has left, and so already past.
     #[inline]
-    pub(crate) fn next_expiry(&self) -> Option<(Time, Ticket)> {
-        let first = self.expiries.first()?;
-        Some((first.order.0, *self.expiries.get(first)?))
+    pub(crate) fn next_expiry(&self) -> Option<Time> {
+        Some(self.expiries.soonest).filter(|&soonest| soonest != Time::NEVER && self.occupied != 0)
     }
 
-    pub(crate) fn postpone(&mut self, ticket: Ticket, expires: Time) {
-        let Some(stored) = self.stored_mut(ticket) else { return };
-        let (before, hint) = (std::mem::replace(&mut stored.entry.expires, expires), stored.expiry_hint);
-        self.forget_expiry(ticket, before, hint);
-        self.watch_expiry(ticket, expires);
+    /// The work that expired first, if any has.
+    #[inline]
+    pub(crate) fn expired(&mut self, now: Time) -> Option<Ticket> {
+        self.next_expiry().filter(|&soonest| soonest <= now)?;
+        self.expiries.find(&self.nodes, now).map(|node| self.ticket(node))
     }
 
     #[inline]
     pub(crate) fn highest_level(&self) -> Option<Level> {
-        Level::ALL.into_iter().find(|&level| self.len_of(level) > 0)
+        self.occupied.checked_ilog2().map(|rank| Level::ALL[3 - rank as usize % 4])
     }
 
     #[inline]
     pub(crate) fn lowest_level(&self) -> Option<Level> {
-        Level::ALL.into_iter().rfind(|&level| self.len_of(level) > 0)
+        (self.occupied != 0).then(|| Level::ALL[3 - self.occupied.trailing_zeros() as usize % 4])
     }
 
     #[inline]
     pub(crate) fn best_of(&self, level: Level) -> Option<Ticket> {
-        self.levels[level].best().map(|place| Ticket { level, place })
+        self.levels[level].best(&self.nodes).map(|node| self.ticket(node))
     }
 
     /// Like [`best_of`](Self::best_of), but a tenant's work keeps its order whatever its standing.
     #[inline(always)]
     pub(crate) fn earliest_of(&self, level: Level) -> Option<Ticket> {
-        self.levels[level].earliest().map(|place| Ticket { level, place })
-    }
-
-    #[inline(always)]
-    pub(crate) fn worst_of(&self, level: Level) -> Option<Ticket> {
-        self.levels[level].worst().map(|place| Ticket { level, place })
+        self.levels[level].earliest(&self.nodes).map(|node| self.ticket(node))
     }
 
     #[inline]
-    fn home(&self, work: &W) -> (Level, u64) {
-        if self.ignores_rank { (Level::CriticalPlus, 0) } else { (work.level(), work.tenant()) }
+    pub(crate) fn worst_of(&mut self, level: Level) -> Option<Ticket> {
+        self.levels[level].worst(&self.nodes).map(|node| self.ticket(node))
     }
 
     #[inline(always)]
-    fn take(&mut self, ticket: Ticket, starts: bool) -> Option<Entry<T, W>> {
-        let Stored { entry, expiry_hint } = self.levels[ticket.level].remove(ticket.place, starts)?;
-        self.len -= 1;
-        self.forget_expiry(ticket, entry.expires, expiry_hint);
-        if let Some(key) = entry.work.key()
-            && let hash_map::Entry::Occupied(newest) = self.keyed.entry(key)
+    fn ticket(&self, node: u32) -> Ticket {
+        Ticket { serial: self.nodes[node].serial, node }
+    }
+
+    #[inline(always)]
+    fn home(&self, entry: &E) -> (Level, u64, Standing) {
+        match self.ignores_rank {
+            true => (Level::CriticalPlus, 0, Standing::default()),
+            false => (entry.level(), entry.tenant(), entry.standing()),
+        }
+    }
+
+    /// Frees the node of waiting work. The caller must take the entry out.
+    #[inline(always)]
+    fn release(&mut self, ticket: Ticket, starts: bool) -> &mut Option<E> {
+        let entry = self.nodes[ticket.node].waiting();
+        let (level, _, standing) = self.home(entry);
+        if let Some(key) = entry.key() {
+            self.forget(key, ticket);
+        }
+        self.levels[level].remove(&mut self.nodes, ticket.node, standing, starts);
+        self.occupied &= !(u32::from(self.levels[level].len == 0) << level as u32);
+        self.nodes.release(ticket.node);
+        &mut self.nodes[ticket.node].entry
+    }
+
+    #[inline(never)]
+    fn forget(&mut self, key: Key, ticket: Ticket) {
+        if let hash_map::Entry::Occupied(newest) = self.keyed.entry(key)
             && *newest.get() == ticket
         {
             newest.remove();
         }
-        Some(entry)
-    }
-
-    #[inline]
-    fn stored_mut(&mut self, ticket: Ticket) -> Option<&mut Stored<T, W>> {
-        self.levels[ticket.level].lane_mut(ticket.place)?.line.get_mut(ticket.place.spot)
-    }
-
-    #[inline(always)]
-    fn watch_expiry(&mut self, ticket: Ticket, expires: Time) {
-        if expires != Time::NEVER {
-            let hint = self.expiries.insert((expires, ticket.serial()), ticket);
-            self.stored_mut(ticket).expect("it is waiting").expiry_hint = hint;
-        }
-    }
-
-    #[inline(always)]
-    fn forget_expiry(&mut self, ticket: Ticket, expires: Time, hint: u32) {
-        if expires != Time::NEVER {
-            self.expiries.remove(Spot { order: (expires, ticket.serial()), hint });
-        }
-    }
-}
-
-impl<T> Queue<T> {
-    /// Whether a newcomer is clearly worth more than the work that `ticket` names.
-    pub(crate) fn outranks(&self, work: &Work, standing: Standing, ticket: Ticket) -> bool {
-        let Some(other) = self.get(ticket) else { return false };
-        if work.level != other.work.level {
-            return work.level > other.work.level;
-        }
-        let shares = &self.levels[work.level];
-        let (ours, theirs) = (shares.behind(work.tenant), shares.behind(other.work.tenant));
-        // Tenants that take turns pass each other all the time. That is no reason to evict.
-        if ours.abs_diff(theirs) > shares.credit / 4 { ours > theirs } else { standing < other.standing }
-    }
-
-    /// Whether the tenant has been using clearly less than its fair share of the level.
-    pub(crate) fn is_light(&self, work: &Work) -> bool {
-        let shares = &self.levels[work.level];
-        shares.behind(work.tenant) > shares.credit / 2
-    }
-
-    /// Charges the tenant for work that starts now. A light tenant can save up `credit`, in the same unit.
-    pub(crate) fn charge(&mut self, work: &Work, cost: u64, credit: u64) {
-        self.levels[work.level].credit = credit;
-        self.levels[work.level].start(work.tenant, cost);
-    }
-
-    /// Corrects a charge once the real cost is known.
-    pub(crate) fn correct(&mut self, level: Level, tenant: u64, by: i64) {
-        self.levels[level].correct(tenant, by);
-    }
-}
-
-impl Ticket {
-    #[inline]
-    fn serial(self) -> u64 {
-        self.place.spot.order.1
-    }
-}
-
-impl PartialEq for Ticket {
-    /// The rest of a ticket only says where to look.
-    #[inline]
-    fn eq(&self, other: &Self) -> bool {
-        self.serial() == other.serial()
-    }
-}
-
-impl Ranked for Work {
-    fn level(&self) -> Level {
-        self.level
-    }
-
-    fn tenant(&self) -> u64 {
-        self.tenant
-    }
-
-    fn key(&self) -> Option<Key> {
-        self.supersedes.map(|key| (self.tenant, self.route, key))
     }
 }

@@ -1,13 +1,18 @@
 //! A heap whose members can change their score, to find the first of many tenants.
 
-/// The lowest comes first.
-pub(super) type Score = (u64, u64, u64);
+use std::hint::select_unpredictable;
+
+/// The lowest comes first, and among equals the lowest member.
+pub(super) type Score = (u64, u32);
 
 const ABSENT: u32 = u32::MAX;
+/// A wide heap is shallow, and most of its members have no child to be compared with.
+const CHILDREN: usize = 8;
 
 #[derive(Debug, Default)]
 pub(super) struct Ranking {
-    heap: Vec<(Score, u32)>,
+    /// A score and then its member, as one number, which is compared without a branch.
+    heap: Vec<u128>,
     /// Each member's index in `heap`.
     places: Vec<u32>,
 }
@@ -20,21 +25,33 @@ impl Ranking {
 
     #[inline]
     pub(super) fn first(&self) -> Option<u32> {
-        self.heap.first().map(|&(_, member)| member)
+        self.heap.first().map(|&key| key as u32)
+    }
+
+    pub(super) fn members(&self) -> impl Iterator<Item = u32> {
+        self.heap.iter().map(|&key| key as u32)
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.heap.drain(..).for_each(|key| self.places[key as u32 as usize] = ABSENT);
     }
 
     /// Adds a member, or moves it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn set(&mut self, member: u32, score: Score) {
+        let key = u128::from(score.0) << 64 | u128::from(score.1) << 32 | u128::from(member);
         if self.places.len() <= member as usize {
             self.places.resize(member as usize + 1, ABSENT);
         }
-        let mut place = self.places[member as usize] as usize;
-        if place == ABSENT as usize {
-            place = self.heap.len();
-            self.heap.push((score, member));
+        let place = self.places[member as usize] as usize;
+        match self.heap.get(place) {
+            Some(&before) if key > before => self.sink(place, key),
+            Some(_) => self.rise(place, key),
+            None => {
+                self.heap.push(key);
+                self.rise(self.heap.len() - 1, key);
+            }
         }
-        self.settle(place, score, member);
     }
 
     #[inline]
@@ -43,39 +60,41 @@ impl Ranking {
             return;
         };
         let place = std::mem::replace(place, ABSENT) as usize;
-        if let Some((score, last)) = self.heap.pop().filter(|&(_, last)| last != member) {
-            self.settle(place, score, last);
+        let Some(last) = self.heap.pop() else { return };
+        match self.heap.get(place) {
+            Some(&before) if last > before => self.sink(place, last),
+            Some(_) => self.rise(place, last),
+            None => {}
         }
     }
 
-    /// Puts a member where it belongs, starting from a place that is free for it.
-    #[inline]
-    fn settle(&mut self, mut place: usize, score: Score, member: u32) {
-        let (heap, places) = (&mut self.heap[..], &mut self.places[..]);
-        let start = place;
-        while place > 0 && is_before(score, heap[(place - 1) / 2].0) {
-            heap[place] = heap[(place - 1) / 2];
-            places[heap[place].1 as usize] = place as u32;
-            place = (place - 1) / 2;
+    #[inline(always)]
+    fn rise(&mut self, mut place: usize, key: u128) {
+        while place > 0 && key < self.heap[(place - 1) / CHILDREN] {
+            self.put(place, self.heap[(place - 1) / CHILDREN]);
+            place = (place - 1) / CHILDREN;
         }
-        while place >= start && 2 * place + 1 < heap.len() {
-            let (left, right) = (2 * place + 1, (2 * place + 2).min(heap.len() - 1));
-            let child = left + usize::from(is_before(heap[right].0, heap[left].0));
-            if !is_before(heap[child].0, score) {
+        self.put(place, key);
+    }
+
+    #[inline(always)]
+    fn sink(&mut self, mut place: usize, key: u128) {
+        while let Some(children) = self.heap.get(CHILDREN * place + 1..) {
+            let lower = |least: u128, &child: &u128| select_unpredictable(child < least, child, least);
+            let least = children.iter().take(CHILDREN).fold(key, lower);
+            if least == key {
                 break;
             }
-            heap[place] = heap[child];
-            places[heap[place].1 as usize] = place as u32;
+            let child = self.places[least as u32 as usize] as usize;
+            self.put(place, least);
             place = child;
         }
-        heap[place] = (score, member);
-        places[member as usize] = place as u32;
+        self.put(place, key);
     }
-}
 
-/// `a < b` with no branch. Tenants that take turns are often tied, which a processor cannot predict.
-#[inline]
-fn is_before(a: Score, b: Score) -> bool {
-    let wide = |score: Score| u128::from(score.0) << 64 | u128::from(score.1);
-    (wide(a) < wide(b)) | ((wide(a) == wide(b)) & (a.2 < b.2))
+    #[inline(always)]
+    fn put(&mut self, place: usize, key: u128) {
+        self.heap[place] = key;
+        self.places[key as u32 as usize] = place as u32;
+    }
 }

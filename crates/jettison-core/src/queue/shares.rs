@@ -4,74 +4,55 @@ use std::collections::HashMap;
 
 use foldhash::fast::FixedState;
 use slab::Slab;
+use smallvec::SmallVec;
 
-use super::line::{Line, Order, Spot};
-use super::ranking::Ranking;
-use super::{Ranked, Standing, Stored};
+use super::lane::Lane;
+use super::nodes::Nodes;
+use super::ranking::{Ranking, Score};
+use super::{Ranked, Standing};
 
 /// Accounts of tenants with nothing waiting. When there are more, the lightest half is forgotten.
 const MOST_IDLE_ACCOUNTS: usize = 16_384;
 
-/// Where a value waits within its level.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Place {
-    pub(super) account: u32,
-    pub(super) standing: Standing,
-    pub(super) spot: Spot,
-}
-
-/// Equals: one tenant's work of one standing.
 #[derive(Debug)]
-pub(super) struct Lane<V> {
-    standing: Standing,
-    pub(super) line: Line<V>,
-    /// The sum of the weights in `line`.
-    pub(super) weight: f64,
-    /// How far sampling has come through `line`.
-    pub(super) sweep: Spot,
-}
-
-#[derive(Debug)]
-struct Account<V> {
+struct Account {
     tenant: u64,
     /// Worker time used, on a scale where the heaviest tenant served stands at `Shares::front`.
     used: u64,
     /// Worker time that its waiting work lays claim to.
     claimed: u64,
-    waiting: u64,
-    /// By standing. Empty ones are kept for their memory.
-    lanes: Vec<Lane<V>>,
+    waiting: u32,
+    /// By standing. Empty ones are kept for their memory. Most tenants have one.
+    lanes: SmallVec<[Lane; 1]>,
 }
 
 #[derive(Debug)]
-pub(super) struct Shares<T, W> {
-    accounts: Slab<Account<Stored<T, W>>>,
+pub(super) struct Shares {
+    accounts: Slab<Account>,
     by_tenant: HashMap<u64, u32, FixedState>,
     /// The tenants with work waiting, in the order in which they are served.
     lightest: Ranking,
-    /// The same tenants, in the order in which they are shed.
+    /// The same tenants, in the order in which they are shed. It is kept only while the level sheds.
     heaviest: Ranking,
+    /// Changes until `heaviest` is given up, unless it is asked for again.
+    heaviest_kept_for: usize,
     front: u64,
     /// How far behind the front a tenant can fall. Idling for an hour earns no more than this.
     pub(super) credit: u64,
     pub(super) len: usize,
-    /// The most that ever waited, and the places that the lanes have allocated.
-    peak: usize,
-    reserved: usize,
 }
 
-impl<T, W: Ranked> Shares<T, W> {
+impl Shares {
     pub(super) fn new(seed: u64) -> Self {
         Self {
             accounts: Slab::new(),
             by_tenant: HashMap::with_hasher(FixedState::with_seed(seed)),
             lightest: Ranking::default(),
             heaviest: Ranking::default(),
+            heaviest_kept_for: 0,
             front: 0,
             credit: 0,
             len: 0,
-            peak: 0,
-            reserved: 0,
         }
     }
 
@@ -82,75 +63,65 @@ impl<T, W: Ranked> Shares<T, W> {
     }
 
     #[inline(always)]
-    pub(super) fn insert(
+    pub(super) fn insert<E: Ranked>(
         &mut self,
+        nodes: &mut Nodes<E>,
+        node: u32,
         tenant: u64,
         standing: Standing,
-        order: Order,
-        value: Stored<T, W>,
-    ) -> Place {
+    ) {
         let number = self.open(tenant);
-        let account = &mut self.accounts[number as usize];
+        let (account, entry) = (&mut self.accounts[number as usize], nodes[node].waiting());
         account.waiting += 1;
-        account.claimed = account.claimed.wrapping_add(value.entry.work.claim());
-        let index = account.lanes.iter().position(|lane| lane.standing == standing);
-        let index = index.unwrap_or_else(|| account.add_lane(standing));
-        let lane = &mut account.lanes[index];
-        let capacity = lane.line.capacity();
-        lane.weight = value.entry.work.weight() + if lane.line.is_empty() { 0.0 } else { lane.weight };
-        let hint = lane.line.insert(order, value);
+        account.claimed = account.claimed.wrapping_add(entry.claim());
+        let lane = account.lane(standing);
+        lane.weight = entry.weight() + if lane.len() == 0 { 0.0 } else { lane.weight };
+        lane.insert(nodes, node);
+        nodes[node].account = number;
         self.len += 1;
-        self.peak = self.peak.max(self.len);
-        if lane.line.capacity() > capacity {
-            self.reserved += lane.line.capacity() - capacity;
-            self.bound_memory();
+        if account.waiting == 1 {
+            self.lightest.set(number, (account.used, 0));
         }
-        self.rank(number);
-        Place { account: number, standing, spot: Spot { order, hint } }
+        self.reweigh(number);
     }
 
-    /// Takes a value out. If its work starts now, its claim becomes a charge.
+    /// Takes a node out of line. If its work starts now, its claim becomes a charge.
     #[inline(always)]
-    pub(super) fn remove(&mut self, place: Place, starts: bool) -> Option<Stored<T, W>> {
-        let account = self.accounts.get_mut(place.account as usize)?;
-        let lane = account.lanes.iter_mut().find(|lane| lane.standing == place.standing)?;
-        let value = lane.line.remove(place.spot)?;
-        lane.weight -= value.entry.work.weight();
+    pub(super) fn remove<E: Ranked>(
+        &mut self,
+        nodes: &mut Nodes<E>,
+        node: u32,
+        standing: Standing,
+        starts: bool,
+    ) {
+        let (number, entry) = (nodes[node].account, nodes[node].waiting());
+        let account = &mut self.accounts[number as usize];
         account.waiting -= 1;
-        account.claimed = account.claimed.wrapping_sub(value.entry.work.claim());
+        account.claimed = account.claimed.wrapping_sub(entry.claim());
         if starts {
             self.front = self.front.max(account.used);
-            account.used = account.used.saturating_add(value.entry.work.claim());
+            account.used = account.used.saturating_add(entry.claim());
         }
+        let lane = account.lane(standing);
+        lane.weight -= entry.weight();
+        lane.remove(nodes, node);
         self.len -= 1;
-        self.rank(place.account);
-        Some(value)
-    }
-
-    /// Puts `value` in the place of the one that is there.
-    pub(super) fn replace(&mut self, place: Place, value: Stored<T, W>) -> Stored<T, W> {
-        let (claim, weight) = (value.entry.work.claim(), value.entry.work.weight());
-        let lane = self.lane_mut(place).expect("the place is taken");
-        let old = std::mem::replace(lane.line.get_mut(place.spot).expect("the place is taken"), value);
-        lane.weight += weight - old.entry.work.weight();
-        if claim != old.entry.work.claim() {
-            let account = &mut self.accounts[place.account as usize];
-            account.claimed = account.claimed.wrapping_add(claim).wrapping_sub(old.entry.work.claim());
-            self.rank(place.account);
+        if account.waiting == 0 {
+            self.lightest.remove(number);
+        } else if starts {
+            self.lightest.set(number, (account.used, 0));
         }
-        old
+        self.reweigh(number);
     }
 
-    #[inline]
-    pub(super) fn get(&self, place: Place) -> Option<&Stored<T, W>> {
-        let lanes = &self.accounts.get(place.account as usize)?.lanes;
-        lanes.iter().find(|lane| lane.standing == place.standing)?.line.get(place.spot)
-    }
-
-    #[inline]
-    pub(super) fn lane_mut(&mut self, place: Place) -> Option<&mut Lane<Stored<T, W>>> {
-        let lanes = &mut self.accounts.get_mut(place.account as usize)?.lanes;
-        lanes.iter_mut().find(|lane| lane.standing == place.standing)
+    /// Notes that `new` has taken the place of `old`.
+    pub(super) fn replace<E: Ranked>(&mut self, number: u32, standing: Standing, old: &E, new: &E) {
+        let account = &mut self.accounts[number as usize];
+        account.lane(standing).weight += new.weight() - old.weight();
+        if new.claim() != old.claim() {
+            account.claimed = account.claimed.wrapping_add(new.claim()).wrapping_sub(old.claim());
+            self.reweigh(number);
+        }
     }
 
     /// Charges for work that starts now.
@@ -170,79 +141,82 @@ impl<T, W: Ranked> Shares<T, W> {
     }
 
     #[inline]
-    pub(super) fn best(&self) -> Option<Place> {
-        self.ends(self.lightest.first()?, Line::first).next()
+    pub(super) fn best<E: Ranked>(&self, nodes: &Nodes<E>) -> Option<u32> {
+        self.accounts[self.lightest.first()? as usize].lanes.iter().find_map(|lane| lane.first(nodes))
     }
 
     /// The lightest tenant's work that is due first, whatever its standing.
     #[inline(always)]
-    pub(super) fn earliest(&self) -> Option<Place> {
-        self.ends(self.lightest.first()?, Line::first).min_by_key(|place| place.spot.order)
+    pub(super) fn earliest<E: Ranked>(&self, nodes: &Nodes<E>) -> Option<u32> {
+        match &self.accounts[self.lightest.first()? as usize].lanes[..] {
+            [only] => only.first(nodes),
+            lanes => {
+                lanes.iter().filter_map(|lane| lane.first(nodes)).min_by_key(|&node| nodes[node].order())
+            }
+        }
     }
 
-    #[inline(always)]
-    pub(super) fn worst(&self) -> Option<Place> {
-        self.ends(self.heaviest.first()?, Line::last).next_back()
+    #[inline]
+    pub(super) fn worst<E: Ranked>(&mut self, nodes: &Nodes<E>) -> Option<u32> {
+        self.worst_lane()?.last(nodes)
     }
 
-    /// One end of each of an account's lanes.
+    /// The lane that ends in the [`worst`](Self::worst).
     #[inline(always)]
-    fn ends(
-        &self,
-        account: u32,
-        end: impl Fn(&Line<Stored<T, W>>) -> Option<Spot>,
-    ) -> impl DoubleEndedIterator<Item = Place> {
-        let lanes = self.accounts[account as usize].lanes.iter();
-        lanes.filter_map(move |lane| Some(Place { account, standing: lane.standing, spot: end(&lane.line)? }))
+    pub(super) fn worst_lane(&mut self) -> Option<&mut Lane> {
+        // Long enough to pay for making it again.
+        if std::mem::replace(&mut self.heaviest_kept_for, 64 + 4 * self.lightest.len()) == 0 {
+            self.weigh_all();
+        }
+        self.accounts[self.heaviest.first()? as usize].lanes.iter_mut().rfind(|lane| lane.len() > 0)
     }
 
     /// The number of the tenant's account, which is brought up to date.
     #[inline(always)]
     fn open(&mut self, tenant: u64) -> u32 {
-        if self.accounts.len() >= self.lightest.len() + MOST_IDLE_ACCOUNTS {
-            self.forget_light_tenants();
-        }
         let number = self.by_tenant.get(&tenant).copied().unwrap_or_else(|| self.add_account(tenant));
         let account = &mut self.accounts[number as usize];
-        if account.waiting == 0 {
-            account.used = account.used.max(self.front.saturating_sub(self.credit));
-        }
+        let least = if account.waiting == 0 { self.front.saturating_sub(self.credit) } else { 0 };
+        account.used = account.used.max(least);
         number
     }
 
     #[cold]
     fn add_account(&mut self, tenant: u64) -> u32 {
+        if self.accounts.len() >= self.lightest.len() + MOST_IDLE_ACCOUNTS {
+            self.forget_light_tenants();
+        }
         let number =
-            self.accounts.insert(Account { tenant, used: 0, claimed: 0, waiting: 0, lanes: Vec::new() });
+            self.accounts.insert(Account { tenant, used: 0, claimed: 0, waiting: 0, lanes: SmallVec::new() });
         self.by_tenant.insert(tenant, number as u32);
         number as u32
     }
 
-    #[inline]
     fn rank(&mut self, number: u32) {
-        let Account { tenant, used, claimed, waiting, .. } = self.accounts[number as usize];
-        if waiting == 0 {
-            self.lightest.remove(number);
-            self.heaviest.remove(number);
-        } else {
-            self.lightest.set(number, (used, waiting, tenant));
-            self.heaviest.set(number, (!used.saturating_add(claimed), !waiting, !tenant));
+        let account = &self.accounts[number as usize];
+        if account.waiting > 0 {
+            self.lightest.set(number, (account.used, 0));
+            self.reweigh(number);
         }
     }
 
-    /// Without this, tenants that flood in turn would each keep the memory of a full queue.
-    #[cold]
-    fn bound_memory(&mut self) {
-        if self.reserved <= 8 * self.peak + 4096 {
+    #[inline(always)]
+    fn reweigh(&mut self, number: u32) {
+        if self.heaviest_kept_for == 0 {
             return;
         }
-        self.reserved = 0;
-        for (_, account) in &mut self.accounts {
-            account.lanes.retain(|lane| !lane.line.is_empty());
-            for lane in &mut account.lanes {
-                lane.line.shrink();
-                self.reserved += lane.line.capacity();
-            }
+        self.heaviest_kept_for -= 1;
+        match &self.accounts[number as usize] {
+            Account { waiting: 0, .. } => self.heaviest.remove(number),
+            account => self.heaviest.set(number, account.heaviness()),
+        }
+    }
+
+    #[cold]
+    fn weigh_all(&mut self) {
+        self.heaviest.clear();
+        for number in self.lightest.members() {
+            self.heaviest.set(number, self.accounts[number as usize].heaviness());
         }
     }
 
@@ -261,17 +235,28 @@ impl<T, W: Ranked> Shares<T, W> {
     #[cfg(test)]
     pub(super) fn footprint(&self) -> (usize, usize) {
         let lanes = self.accounts.iter().flat_map(|(_, account)| &account.lanes);
-        (self.accounts.len(), lanes.map(|lane| lane.line.capacity()).sum())
+        (self.accounts.len(), lanes.map(Lane::capacity).sum())
     }
 }
 
-impl<V> Account<V> {
+impl Account {
+    #[inline(always)]
+    fn heaviness(&self) -> Score {
+        (!self.used.saturating_add(self.claimed), !self.waiting)
+    }
+
+    #[inline(always)]
+    fn lane(&mut self, standing: Standing) -> &mut Lane {
+        let index = self.lanes.iter().position(|lane| lane.standing == standing);
+        let index = index.unwrap_or_else(|| self.add_lane(standing));
+        &mut self.lanes[index]
+    }
+
     #[cold]
     fn add_lane(&mut self, standing: Standing) -> usize {
         let index = self.lanes.partition_point(|lane| lane.standing < standing);
         self.lanes.reserve_exact(1);
-        self.lanes
-            .insert(index, Lane { standing, line: Line::default(), weight: 0.0, sweep: Spot::default() });
+        self.lanes.insert(index, Lane::new(standing));
         index
     }
 }

@@ -1,6 +1,7 @@
 use std::collections::HashMap;
 
 use super::*;
+use crate::Work;
 
 fn entry(work: Work) -> Entry<u64> {
     Entry { work, standing: Standing::default(), due: Time::ZERO, expires: Time::NEVER, item: 0 }
@@ -8,7 +9,7 @@ fn entry(work: Work) -> Entry<u64> {
 
 #[test]
 fn a_new_tenant_on_every_request_neither_grows_the_table_nor_clears_a_heavy_account() {
-    let mut queue = Queue::<()>::new(1);
+    let mut queue = Queue::<Entry<()>>::new(1);
     let heavy = Work::default();
     (0..100).for_each(|_| queue.charge(&heavy, 1_000, 10_000));
     (1..200_000).for_each(|tenant| queue.charge(&Work { tenant, ..heavy }, 10, 10_000));
@@ -40,14 +41,34 @@ fn cancellations_behind_one_that_stays_leave_no_growing_gap() {
     assert!(tickets.iter().all(|&ticket| queue.get(ticket).is_some()));
 }
 
+#[test]
+fn a_long_queue_expires_in_order_whatever_left_it_before() {
+    let (mut queue, mut random) = (Queue::new(1), fastrand::Rng::with_seed(1));
+    let mut tickets = Vec::new();
+    for step in 0..30_000 {
+        let expires = if step < 5_000 { Time::NEVER } else { Time::from_nanos(random.u64(..10_000)) };
+        tickets.push(queue.push(Entry { expires, ..entry(Work::default()) }));
+        if step % 3 == 0 {
+            queue.remove(tickets.swap_remove(random.usize(..tickets.len())));
+        }
+    }
+    let (now, waiting) = (Time::from_nanos(9_000), tickets.iter().map(|&ticket| queue.get(ticket).unwrap()));
+    let mut expected: Vec<_> = waiting.map(|entry| entry.expires).filter(|&expires| expires <= now).collect();
+    expected.sort();
+    let expired = std::iter::from_fn(|| queue.expired(now).and_then(|ticket| queue.remove(ticket)));
+    assert_eq!(expired.map(|entry| entry.expires).collect::<Vec<_>>(), expected);
+}
+
 /// Compares the queue with a list that is sorted afresh at every step.
 #[test]
 fn the_order_is_that_of_a_sorted_list() {
     for seed in 0..60 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let (tenants, disorder, level) = (1 + seed % 12, 1 + seed % 5 * 10, Level::default());
+        let (tenants, disorder, level) = (1 + seed * seed % 90, 1 + seed % 5 * 10, Level::default());
         let mut queue = Queue::new(seed);
         let mut used = HashMap::<u64, u64>::new();
+        // Ties go to the older account.
+        (0..tenants).for_each(|tenant| queue.charge(&Work { tenant, ..Work::default() }, 0, u64::MAX));
         let mut list: Vec<(Ticket, u64, Standing, Time, Time, u64)> = Vec::new();
         for step in 0..1_000 {
             let work = Work { tenant: random.u64(..tenants), ..Work::default() };
@@ -74,23 +95,22 @@ fn the_order_is_that_of_a_sorted_list() {
                     *used.entry(work.tenant).or_default() += cost;
                 }
             }
-            let mut waiting = [0; 12];
+            let mut waiting = [0; 90];
             list.iter().for_each(|&(_, tenant, ..)| waiting[tenant as usize] += 1);
-            list.sort_by_key(|&(_, tenant, standing, due, _, item)| {
-                (
-                    used.get(&tenant).copied().unwrap_or(0),
-                    waiting[tenant as usize],
-                    tenant,
-                    standing,
-                    due,
-                    item,
-                )
-            });
+            let load = |tenant: u64| (used.get(&tenant).copied().unwrap_or(0), waiting[tenant as usize]);
+            let best = list.iter().min_by_key(|row| (load(row.1).0, row.1, row.2, row.3, row.5));
+            let worst = list.iter().max_by_key(|row| (load(row.1), !row.1, row.2, row.3, row.5));
             assert_eq!(queue.len(), list.len());
-            assert_eq!(queue.best_of(level), list.first().map(|row| row.0));
-            assert_eq!(queue.worst_of(level), list.last().map(|row| row.0));
-            let soonest = list.iter().min_by_key(|row| (row.4, row.5));
-            assert_eq!(queue.next_expiry(), soonest.map(|row| (row.4, row.0)));
+            assert_eq!(queue.best_of(level), best.map(|row| row.0));
+            // After a pause, the order of shedding is made afresh.
+            if step % 500 < 100 {
+                assert_eq!(queue.worst_of(level), worst.map(|row| row.0));
+            }
+            let (soonest, now) =
+                (list.iter().map(|row| row.4).min(), Time::from_nanos(step.saturating_sub(90)));
+            assert!(queue.next_expiry() <= soonest && queue.next_expiry().is_some() == soonest.is_some());
+            let expired = queue.expired(now).map(|ticket| queue.get(ticket).unwrap().expires);
+            assert_eq!(expired, soonest.filter(|&soonest| soonest <= now));
         }
     }
 }

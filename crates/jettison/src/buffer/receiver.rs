@@ -1,8 +1,8 @@
+use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{self, Poll};
-use std::{fmt, iter};
+use std::task::{self, Poll, ready};
 
 use futures_core::Stream;
 use jettison_core::buffer::{Buffer, Dropped};
@@ -37,7 +37,9 @@ impl<T> Receiver<T> {
     /// The next item, if there is one now.
     #[inline]
     pub fn try_recv(&self) -> Option<Item<T>> {
-        self.shared.update(|state, dropped| pop(&mut state.core, dropped))
+        let mut next = None;
+        self.shared.update(|state, dropped| state.core.pop(clock::now, &mut next, dropped));
+        next.map(Item)
     }
 
     /// Waits for an item, then appends up to `most` to `batch` and says how many. Zero means that the buffer
@@ -47,18 +49,29 @@ impl<T> Receiver<T> {
             return 0;
         }
         let before = batch.len();
-        let taken = self.wait_for(|core, dropped| {
-            batch.extend(iter::from_fn(|| pop(core, dropped)).take(most));
-            (batch.len() > before).then_some(batch.len() - before)
-        });
-        taken.await.unwrap_or(0)
+        let take = |core: &mut Buffer<_>, dropped: Dropped<'_, _>| {
+            let pop = || {
+                let mut next = None;
+                core.pop(clock::now, &mut next, dropped);
+                next.map(Item)
+            };
+            batch.extend(std::iter::from_fn(pop).take(most));
+            batch.len() > before
+        };
+        self.wait_for(take).await;
+        batch.len() - before
     }
 
     /// Like [`recv`](Self::recv), but the buffer answers for the item until the [`Claim`] is finished. If the
     /// consumer panics or is cancelled first, the item is reported and its credit is not lost.
     pub async fn claim(&self) -> Option<Claim<T>> {
-        let item = self.wait_for(|core, dropped| core.claim(clock::now, dropped)).await?;
-        Some(Claim::new(self.shared.clone(), Item(item)))
+        let mut next = None;
+        let take = |core: &mut Buffer<_>, dropped: Dropped<'_, _>| {
+            core.claim(clock::now, &mut next, dropped);
+            next.is_some()
+        };
+        self.wait_for(take).await;
+        Some(Claim::new(self.shared.clone(), Item(next?)))
     }
 
     /// Lets producers send this many more items, if the buffer was built with [`credits`](super::Builder::credits).
@@ -77,10 +90,10 @@ impl<T> Receiver<T> {
     }
 
     #[inline]
-    fn wait_for<R>(
+    fn wait_for(
         &self,
-        mut take: impl FnMut(&mut Buffer<Named<T>>, Dropped<'_, Named<T>>) -> Option<R>,
-    ) -> impl Future<Output = Option<R>> {
+        mut take: impl FnMut(&mut Buffer<Named<T>>, Dropped<'_, Named<T>>) -> bool,
+    ) -> impl Future<Output = ()> {
         let mut guard = Guard { shared: &self.shared, wait: Wait::FUTURE };
         poll_fn(move |cx| {
             let guard = &mut guard;
@@ -90,28 +103,39 @@ impl<T> Receiver<T> {
 }
 
 #[inline(always)]
-fn pop<T>(core: &mut Buffer<Named<T>>, dropped: Dropped<'_, Named<T>>) -> Option<Item<T>> {
-    core.pop(clock::now, dropped).map(Item)
+fn poll_pop<T>(shared: &Shared<T>, wait: &mut Wait, cx: &mut task::Context<'_>) -> Poll<Option<Item<T>>> {
+    let mut next = None;
+    ready!(poll_take(
+        shared,
+        wait,
+        cx,
+        #[inline(always)]
+        |core, dropped| {
+            core.pop(clock::now, &mut next, dropped);
+            next.is_some()
+        },
+    ));
+    Poll::Ready(next.map(Item))
 }
 
+/// Ready once `take` says that it took something, or the buffer is closed.
 #[inline(always)]
-fn poll_take<T, R>(
+fn poll_take<T>(
     shared: &Shared<T>,
     wait: &mut Wait,
     cx: &mut task::Context<'_>,
-    take: impl FnOnce(&mut Buffer<Named<T>>, Dropped<'_, Named<T>>) -> Option<R>,
-) -> Poll<Option<R>> {
+    take: impl FnOnce(&mut Buffer<Named<T>>, Dropped<'_, Named<T>>) -> bool,
+) -> Poll<()> {
     shared.poll(
         cx,
         #[inline(always)]
         |state, dropped, waker| {
-            let taken = take(&mut state.core, dropped);
-            if taken.is_none() && !state.core.is_closed() {
+            if !take(&mut state.core, dropped) && !state.core.is_closed() {
                 state.idle.park(wait, 1, waker);
                 return Poll::Pending;
             }
             state.idle.leave(wait);
-            Poll::Ready(taken)
+            Poll::Ready(())
         },
     )
 }
@@ -128,23 +152,22 @@ impl<T> Future for Guard<'_, T> {
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Self::Output> {
         let Self { shared, wait } = self.get_mut();
-        poll_take(
-            shared,
-            wait,
-            cx,
-            #[inline(always)]
-            |core, dropped| pop(core, dropped),
-        )
+        poll_pop(shared, wait, cx)
     }
 }
 
 impl<T> Drop for Guard<'_, T> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if self.wait.has_begun() {
-            self.shared.update(|state, _| state.idle.leave(&mut self.wait));
+            stop_waiting(self.shared, &mut self.wait);
         }
     }
+}
+
+#[cold]
+fn stop_waiting<T>(shared: &Shared<T>, wait: &mut Wait) {
+    shared.update(|state, _| state.idle.leave(wait));
 }
 
 impl<T> Stream for Receiver<T> {
@@ -152,7 +175,7 @@ impl<T> Stream for Receiver<T> {
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Option<Item<T>>> {
         let Self { shared, stream } = self.get_mut();
-        poll_take(shared, stream, cx, pop)
+        poll_pop(shared, stream, cx)
     }
 }
 

@@ -10,7 +10,6 @@ use jettison_core::buffer::{Buffer, Dropped, Labelled};
 use loom::sync::Mutex;
 #[cfg(not(jettison_loom))]
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 use tokio::task::coop;
 
 use super::item::Named;
@@ -20,9 +19,25 @@ use crate::clock;
 
 /// An item on its way in. It stays in one place until the core takes it, as each move costs time.
 pub(super) type Offered<T> = Option<Labelled<Named<T>>>;
-type Losses<T> = SmallVec<[(Labelled<Named<T>>, DropReason); 1]>;
 type SizeBy<T> = Box<dyn Fn(&T) -> usize + Send + Sync>;
 type OnDrop<T> = Box<dyn Fn(Item<T>, DropReason) + Send + Sync>;
+
+/// What one change dropped, which is seldom more than one item.
+struct Losses<T> {
+    latest: (Offered<T>, DropReason),
+    earlier: Vec<(Offered<T>, DropReason)>,
+}
+
+impl<T> Losses<T> {
+    #[inline(always)]
+    fn add(&mut self, item: &mut Offered<T>, reason: DropReason) {
+        if self.latest.0.is_some() {
+            self.earlier.push((self.latest.0.take(), self.latest.1));
+        }
+        std::mem::swap(&mut self.latest.0, item);
+        self.latest.1 = reason;
+    }
+}
 
 pub(super) struct Hooks<T> {
     pub(super) size_by: Option<SizeBy<T>>,
@@ -68,17 +83,18 @@ impl<T> Shared<T> {
     /// Changes the state, wakes those who can go on, and reports what was dropped.
     #[inline(always)]
     pub(super) fn update<R>(&self, change: impl FnOnce(&mut State<T>, Dropped<'_, Named<T>>) -> R) -> R {
-        let mut losses: Option<Losses<T>> = None;
+        let mut losses = None;
+        let no_losses = || Losses { latest: (None, DropReason::Overload), earlier: Vec::new() };
         let mut state = self.lock();
         let result =
-            change(&mut state, &mut |item, reason| losses.get_or_insert_default().push((item, reason)));
+            change(&mut state, &mut |item, reason| losses.get_or_insert_with(no_losses).add(item, reason));
         if state.blocked.is_empty() && state.idle.is_empty() {
             drop(state);
         } else {
             wake(state);
         }
-        if let Some(losses) = &mut losses {
-            self.report(losses);
+        if let (Some(losses), Some(on_drop)) = (&mut losses, &self.hooks.on_drop) {
+            report(losses, on_drop);
         }
         result
     }
@@ -134,15 +150,15 @@ impl<T> Shared<T> {
     pub(super) fn snapshot(&self) -> BufferSnapshot {
         self.update(|state, _| state.core.snapshot(clock::now()))
     }
+}
 
-    #[inline(never)]
-    fn report(&self, losses: &mut Losses<T>) {
-        let Some(on_drop) = &self.hooks.on_drop else { return };
-        for (item, reason) in losses.drain(..) {
-            // Unwinding from here would lose the other items, or abort if a consumer is already panicking.
-            if catch_unwind(AssertUnwindSafe(|| on_drop(Item(item), reason))).is_err() {
-                tracing::error!(%reason, "a buffer's on_drop panicked");
-            }
+#[inline(never)]
+fn report<T>(losses: &mut Losses<T>, on_drop: &OnDrop<T>) {
+    for (item, reason) in losses.earlier.iter_mut().chain([&mut losses.latest]) {
+        let Some(item) = item.take() else { continue };
+        // Unwinding from here would lose the other items, or abort if a consumer is already panicking.
+        if catch_unwind(AssertUnwindSafe(|| on_drop(Item(item), *reason))).is_err() {
+            tracing::error!(%reason, "a buffer's on_drop panicked");
         }
     }
 }

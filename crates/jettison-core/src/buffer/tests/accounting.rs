@@ -123,9 +123,7 @@ fn run(settings: &Settings, seed: u64, steps: Vec<Step>) {
                     books.weight += 1.0;
                 }
                 if outcome.is_err() && cancels {
-                    bench
-                        .buffer
-                        .cancel(Labelled { label, value }, &mut |item, why| bench.dropped.push((item, why)));
+                    bench.buffer.cancel(Labelled { label, value }, &mut recording(&mut bench.dropped));
                 }
             }
             Step::Pop => {
@@ -136,8 +134,8 @@ fn run(settings: &Settings, seed: u64, steps: Vec<Step>) {
                 }
             }
             Step::Claim => {
-                let claimed =
-                    bench.buffer.claim(|| bench.now, &mut |item, why| bench.dropped.push((item, why)));
+                let mut claimed = None;
+                bench.buffer.claim(|| bench.now, &mut claimed, &mut recording(&mut bench.dropped));
                 claimed.iter().for_each(|item| books.deliver(item, bench.now));
                 books.claimed.extend(claimed);
             }
@@ -149,7 +147,7 @@ fn run(settings: &Settings, seed: u64, steps: Vec<Step>) {
             }
             Step::Abandon => {
                 if let Some(item) = books.claimed.pop() {
-                    bench.buffer.abandon(item, &mut |item, why| bench.dropped.push((item, why)));
+                    bench.buffer.abandon(item, &mut recording(&mut bench.dropped));
                 }
             }
             Step::Grant(more) => {
@@ -162,7 +160,7 @@ fn run(settings: &Settings, seed: u64, steps: Vec<Step>) {
         books.record_drops(&mut bench);
         books.check(&bench.snapshot(), settings);
     }
-    bench.buffer.shut_down(&mut |item, why| bench.dropped.push((item, why)));
+    bench.buffer.shut_down(&mut recording(&mut bench.dropped));
     books.record_drops(&mut bench);
     books.check(&bench.snapshot(), settings);
     assert!(books.inside.is_empty());

@@ -118,7 +118,7 @@ fn fast_items_rarely_read_the_clock_and_are_still_measured() {
             Time::from_nanos(micros * 1_000)
         };
         buffer.push(clock, &mut Some(Labelled { label: plain(), value: () }), &mut |_, _| ()).unwrap();
-        buffer.pop(clock, &mut |_, _| ()).unwrap();
+        buffer.pop(clock, &mut None, &mut |_, _| ());
     }
     assert!(reads.get() < 40_000);
     assert!((buffer.snapshot(Time::from_nanos(1_000_000_000)).arrival_rate - 1e6).abs() < 1e3);

@@ -28,7 +28,7 @@ impl<T: Copy> Bench<T> {
     }
 
     fn offer(&mut self, value: T, label: Label) -> Result<(), Rejection> {
-        let record = &mut |item, reason| self.dropped.push((item, reason));
+        let record = &mut recording(&mut self.dropped);
         self.buffer.push(|| self.now, &mut Some(Labelled { label, value }), record)
     }
 
@@ -37,7 +37,9 @@ impl<T: Copy> Bench<T> {
     }
 
     fn pop(&mut self) -> Option<Labelled<T>> {
-        self.buffer.pop(|| self.now, &mut |item, reason| self.dropped.push((item, reason)))
+        let mut next = None;
+        self.buffer.pop(|| self.now, &mut next, &mut recording(&mut self.dropped));
+        next
     }
 
     fn drain(&mut self) -> Vec<T> {
@@ -51,6 +53,12 @@ impl<T: Copy> Bench<T> {
     fn snapshot(&mut self) -> BufferSnapshot {
         self.buffer.snapshot(self.now)
     }
+}
+
+fn recording<T>(
+    record: &mut Vec<(Labelled<T>, DropReason)>,
+) -> impl FnMut(&mut Option<Labelled<T>>, DropReason) {
+    |item, reason| record.push((item.take().unwrap(), reason))
 }
 
 fn plain() -> Label {

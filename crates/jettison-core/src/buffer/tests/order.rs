@@ -63,7 +63,7 @@ fn higher_levels_are_delivered_first_and_tenants_take_turns() {
     bench.send('l', at(Level::Sheddable));
     "aaabb".chars().for_each(|name| bench.send(name, Label { tenant: name.into(), ..plain() }));
     bench.send('t', at(Level::CriticalPlus));
-    assert_eq!(String::from_iter(bench.drain()), "tbabaal");
+    assert_eq!(String::from_iter(bench.drain()), "tababal");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use super::super::waiting::{Bound, Waiter};
 use super::super::{Arrival, Gate, Permit, TENANT_CREDIT};
-use super::Compartment;
+use super::{Bulkheads, Compartment};
 use crate::queue::{Entry, Standing, Ticket};
 use crate::{Level, Reason, Time, Work};
 
@@ -83,8 +83,8 @@ impl<W> Gate<W> {
             return true;
         }
         let level = if is_short { Some(work.level) } else { own.line.lowest_level() };
-        let worst = level.and_then(|level| own.line.worst_of(level));
-        let worst = worst.filter(|&worst| own.line.outranks(work, standing, worst));
+        let worst = level.and_then(|level| self.bulkheads.update(index, |own| own.line.worst_of(level)));
+        let worst = worst.filter(|&worst| self.bulkheads.get(index).line.outranks(work, standing, worst));
         if let Some(worst) = worst {
             self.end_wait_in(index, worst, Reason::Overload);
         }
@@ -107,9 +107,8 @@ impl<W> Gate<W> {
         let until = self.now.plus_seconds((CALM * self.short_wait(level)).max(1.0));
         for lower in Level::ALL.into_iter().filter(|&lower| lower <= level) {
             self.bulkheads.update(index, |own| own.sustained_until[lower] = until);
-            while let own = self.bulkheads.get(index)
-                && let Some(worst) = own.line.worst_of(lower)
-                && (lower < level || self.excess_in(own, level) > 0)
+            while (lower < level || self.excess_in(self.bulkheads.get(index), level) > 0)
+                && let Some(worst) = self.bulkheads.update(index, |own| own.line.worst_of(lower))
             {
                 self.end_wait_in(index, worst, Reason::Overload);
             }
@@ -144,10 +143,9 @@ impl<W> Gate<W> {
         }
     }
 
-    fn expired_in_bulkheads(&self) -> Option<(u16, Ticket)> {
-        self.bulkheads.busy().find_map(|(index, own)| {
-            own.line.next_expiry().filter(|&(at, _)| at <= self.now).map(|(_, ticket)| (index, ticket))
-        })
+    fn expired_in_bulkheads(&mut self) -> Option<(u16, Ticket)> {
+        let Bulkheads { busy, compartments, .. } = &mut self.bulkheads;
+        busy.iter().find_map(|&index| Some((index, compartments[usize::from(index)].line.expired(self.now)?)))
     }
 
     fn expire_in(&mut self, index: u16, ticket: Ticket) {

@@ -14,7 +14,7 @@ use super::snapshot::BulkheadSnapshot;
 use super::waiting::Waiter;
 use super::{Gate, Permit};
 use crate::policy::{Bulkhead, tenant_keys};
-use crate::queue::Queue;
+use crate::queue::{Entry, Queue};
 use crate::{Level, PerLevel, Policy, Reason, Time, Work};
 
 #[derive(Debug)]
@@ -27,7 +27,7 @@ struct Compartment<W> {
     in_flight: u32,
     by_level: PerLevel<u32>,
     /// A line of its own, so that its waiters neither block others nor count as the service's overload.
-    line: Queue<Waiter<W>>,
+    line: Queue<Entry<Waiter<W>>>,
     /// Until when each level's excess is refused on arrival.
     sustained_until: PerLevel<Time>,
 }
@@ -218,7 +218,7 @@ impl<W> Bulkheads<W> {
     }
 
     pub(super) fn next_expiry(&self) -> Option<Time> {
-        self.busy().filter_map(|(_, compartment)| compartment.line.next_expiry()).map(|(at, _)| at).min()
+        self.busy().filter_map(|(_, compartment)| compartment.line.next_expiry()).min()
     }
 
     pub(super) fn snapshot(&self) -> Vec<BulkheadSnapshot> {

@@ -10,6 +10,11 @@ use std::time::Duration;
 pub struct Time(u64);
 
 impl Time {
+    /// The next moment that is a whole number of periods from the epoch, on which instances agree.
+    pub(crate) fn next_multiple_of(self, nanos: u64) -> Self {
+        Self::from_nanos((self.as_nanos() / nanos + 1).saturating_mul(nanos))
+    }
+
     /// The epoch.
     pub const ZERO: Self = Self(0);
     /// Later than any real moment.

@@ -322,6 +322,7 @@ impl<W> Gate<W> {
     #[inline]
     fn has_room(&self, level: Level) -> bool {
         self.in_flight + self.bulkheads.reserved + self.levels[level].headroom < self.limit.slots()
+            || level.is_protected() && self.in_flight + self.bulkheads.reserved < self.limit.protected_slots()
             || self.has_kept_room(level)
     }
 
@@ -384,12 +385,20 @@ impl<W> Gate<W> {
             let delicate = self.levels[Level::Sheddable].headroom > 0;
             let wanted = |level| self.levels[level].in_flight + self.queue.len_of(level) as u32;
             let protected = wanted(Level::Critical) + wanted(Level::CriticalPlus);
+            let total =
+                |count: fn(&LevelSnapshot) -> u64| self.levels.iter().map(|(_, one)| count(one)).sum();
+            let admitted: u64 = total(|level| level.admitted);
             let demand = Demand {
+                admitted,
+                arrived: admitted
+                    + u64::from(waiting)
+                    + total(|level| level.refused.total() + level.cancelled),
                 in_flight: self.in_flight,
                 waiting,
                 protected,
                 pressed: self.is_pressed(),
                 overloaded: self.overloaded,
+                refuses_protected: self.overload[Level::Critical].is_sustained(),
                 delicate,
             };
             self.limit.review(self.now, demand);

@@ -106,7 +106,7 @@ pub(super) struct Baseline {
     /// Variance of the error that all classes' baselines share.
     variance: f32,
     /// Deviation of log latency within a class.
-    spread: f32,
+    pub(super) spread: f32,
     spread_weight: f32,
     /// Mean baseline of recent traffic, in seconds. A short round may hold none of the rare slow requests.
     usual: f32,

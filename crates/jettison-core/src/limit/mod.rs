@@ -5,8 +5,10 @@
 //! limit. This file follows requests into the rounds, and [`review`] ends them.
 
 mod baseline;
+mod ceiling;
 mod company;
 mod fit;
+mod pace;
 mod probe;
 mod refresh;
 mod review;
@@ -58,11 +60,17 @@ pub(crate) struct Demand {
     pub(crate) delicate: bool,
     /// Overload is sustained at some level.
     pub(crate) overloaded: bool,
+    pub(crate) refuses_protected: bool,
+    /// Counts since the gate was made.
+    pub(crate) arrived: u64,
+    pub(crate) admitted: u64,
 }
 
 #[derive(Debug)]
 pub(crate) struct Limit {
     slots: u32,
+    /// Protected work may go beyond the limit up to this, while other gates share the service.
+    protected_slots: u32,
     /// Kept with its fraction, so that small steps add up.
     exact: f32,
     bounds: LimitPolicy,
@@ -97,6 +105,7 @@ impl Limit {
     pub(crate) fn new(bounds: LimitPolicy) -> Self {
         let mut limit = Self {
             slots: 0,
+            protected_slots: 0,
             exact: 0.0,
             bounds,
             reason: LimitReason::Initial,
@@ -125,6 +134,11 @@ impl Limit {
     #[inline]
     pub(crate) fn slots(&self) -> u32 {
         self.slots
+    }
+
+    #[inline]
+    pub(crate) fn protected_slots(&self) -> u32 {
+        self.protected_slots
     }
 
     /// The limit to which a probe will return, if one is under way.
@@ -168,7 +182,7 @@ impl Limit {
 
     pub(crate) fn set_bounds(&mut self, now: Time, bounds: LimitPolicy) {
         let before = self.slots;
-        self.bounds = bounds;
+        (self.bounds, self.protected_slots) = (bounds, 0);
         self.set(self.exact, LimitReason::Configured);
         if self.slots != before {
             self.search = Search::new();
@@ -201,7 +215,11 @@ impl Limit {
         // Those that fill a raised limit from the bottom, or slip in above a cut one, do not test it.
         let filling = waiting.min(self.slots.saturating_sub(in_flight)) > self.slots / 4;
         let is_scout = self.scouts.note_admitted(now);
-        if filling || in_flight > self.slots && !is_scout || self.round.is_full() || self.is_fixed() {
+        if filling
+            || in_flight > self.slots.max(self.protected_slots) && !is_scout
+            || self.round.is_full()
+            || self.is_fixed()
+        {
             return Tag { class, recorded: false, is_scout, sample: None };
         }
         if self.round.samples.is_empty() {
@@ -275,8 +293,10 @@ impl Limit {
 
     #[inline]
     pub(crate) fn is_due(&self, now: Time) -> bool {
+        // Each review reads the whole round again, so it is seldom made while nothing is held back.
         // A full round takes no more samples, so no news will ever come to end it.
-        let has_news = self.news > self.round.samples.len() / 8 || self.round.is_full();
+        let part = if self.wanted.is_some() { 8 } else { 2 };
+        let has_news = self.news > self.round.samples.len() / part || self.round.is_full();
         now >= self.latest_review || now >= self.earliest_review && has_news
     }
 
@@ -294,11 +314,14 @@ impl Limit {
         if !self.is_fixed() {
             self.weigh(now, demand);
         }
+        let is_strict = demand.refuses_protected || demand.delicate || now < self.replies_until;
+        self.protected_slots =
+            if is_strict { 0 } else { self.company.protected_slots().min(self.bounds.max) };
         self.earliest_review = now.plus_seconds(SHORTEST_ROUND / 4.0);
         self.latest_review = match self.wanted {
             Some(_) if !self.is_fixed() => {
-                let joint_probe = self.company.beat().filter(|&at| at > now).unwrap_or(Time::NEVER);
-                now.plus_seconds(self.review_gap(now, self.round_began)).min(joint_probe)
+                let probes = self.company.beat().into_iter().chain(self.refresh.due()).filter(|&at| at > now);
+                probes.fold(now.plus_seconds(self.review_gap(now, self.round_began)), Time::min)
             }
             _ => Time::NEVER,
         };

@@ -78,7 +78,9 @@ impl Probe {
                 at.baseline_error > 0.05 && reading.error < 0.19 && stretch < -3.0 * reading.error
                     || reading.error < 0.11
             }
-            false => reading.error < if clear { 0.19 } else { 0.125 },
+            false => {
+                reading.error < if clear || at.demand.pressed && reading.ended >= 12 { 0.19 } else { 0.125 }
+            }
         };
         if !(decided || at.is_exact(reading)) {
             return None;

@@ -45,7 +45,10 @@ impl Refresh {
     pub(super) fn plan(&mut self, now: Time, costly: bool) {
         let gap = self.gap * if costly && self.is_trusting() { 3.0 } else { 1.0 };
         if let Some(round) = self.round.get() {
-            let due = now.plus_seconds(1.4 * gap * round.max(self.took / 1.5));
+            let wait = 1.4 * gap * round.max(self.took / 1.5);
+            // On a grid of the clock, with few steps, so that gates before one service dip together.
+            let grid = 1 << (((2.5e9 * wait) as u64).max(1).ilog2() & !1);
+            let due = now.plus_seconds(wait / 5.0).next_multiple_of(grid);
             self.due = Some(self.due.map_or(due, |planned| planned.min(due)));
         }
     }

@@ -53,11 +53,12 @@ impl Limit {
             work_waits: demand.waiting > 0,
             protected: self.protected.get().unwrap_or(0.0) as f32,
             exhausted,
-            overloaded: demand.overloaded,
+            demand,
             headroom: demand.delicate,
             delicate: demand.delicate || now < self.replies_until,
             baseline_error: self.baseline.error(),
             level: self.baseline.level,
+            spread: self.baseline.spread,
             latency: latency as f32,
         };
         self.settle_reference(now);
@@ -112,25 +113,19 @@ impl Limit {
         if unhurried && at.is_exact(reading) && self.is_new_normal(now, reading) {
             return Some(Verdict { limit: at.limit, reason: self.reason, lesson: Lesson::Replace(*reading) });
         }
-        if !self.baseline.is_known()
-            && at.wanted > Some(2.0 * at.limit)
-            && self.began_with_a_queue(now, reading)
-        {
-            return Some(self.search.start_probe(Probe::after_jump(
-                &reading.first_round(at.limit, reading.error),
-                at.limit,
-                None,
-            )));
+        if let Some(probe) = self.doubt_first_round(now, reading, at) {
+            return Some(self.search.start_probe(probe));
         }
         if !self.company.is_in_charge() {
-            let verdict = self.company.check(now, self.search.judge(reading, at)?, reading, at);
+            let held = self.search.probe.map_or(at.limit, |probe| probe.resume);
+            let verdict = self.company.check(now, self.search.judge(reading, at)?, held, reading, at);
             if self.company.is_in_charge() {
                 self.search.stand_down();
             }
             return Some(verdict);
         }
         let verdict = match self.search.probe {
-            Some(probe) => self.company.judge_probe(reading, at, probe.resume)?,
+            Some(probe) => self.company.judge_probe(now, &probe, reading, at)?,
             None => self.company.judge(reading, at)?,
         };
         self.search.stand_down();
@@ -155,11 +150,19 @@ impl Limit {
         many.in_flight < 1.5 || many.stretch - few.stretch + many.error.hypot(few.error) < contrast / 2.0
     }
 
-    /// Whether the very first requests, which met an empty service, were clearly quicker than the rest.
-    fn began_with_a_queue(&self, now: Time, all: &Reading) -> bool {
-        let (few, many) = self.split_by_in_flight(now, 5);
-        let gap = many.stretch - few.stretch;
-        self.exact == INITIAL && few.ended >= 4 && gap > 0.7 && gap > 1.3 * all.spread()
+    /// The very first requests met an empty service. If they were clearly quicker than the rest, the first
+    /// baseline includes a queue: this gate's, which a probe shows, or others', which takes a trial.
+    fn doubt_first_round(&mut self, now: Time, all: &Reading, at: &Situation) -> Option<Probe> {
+        let wanted = at.wanted.filter(|_| !self.baseline.is_known() && self.exact == INITIAL)?;
+        let [(fewest, wider_gap), (_, gap)] = [4, 5].map(|count| {
+            let (few, many) = self.split_by_in_flight(now, count);
+            (few, if few.ended as usize + 1 >= count { many.stretch - few.stretch } else { 0.0 })
+        });
+        if wider_gap > (1.5 * fewest.error).max(0.5) {
+            self.company.suspect_baseline(at.level + fewest.stretch);
+        }
+        let is_queued = wanted > 2.0 * at.limit && gap > (1.3 * all.spread()).max(0.7);
+        is_queued.then(|| Probe::after_jump(&all.first_round(at.limit, all.error), at.limit, None))
     }
 
     /// Reads the round, leaving out any start that differs from the rest.

@@ -5,6 +5,7 @@
 //! may be a queue or a slower service, and only a [`probe`](super::probe) tells which.
 
 use super::baseline::Reading;
+use super::ceiling::Ceiling;
 use super::probe::{Finding, Probe};
 use super::verdict::{CALM, JUMP, Lesson, LimitReason, Situation, TARGET, Verdict, cause, knee};
 
@@ -13,8 +14,6 @@ const FEW_SLOTS: f32 = 5.0;
 const LEAST_STEP: f32 = 0.04;
 /// Steps larger than this are a climb, which needs only rough readings.
 const CLIMB: f32 = 0.3;
-/// Calm rounds before a limit that hurt a higher level is tried again.
-const CEILING_REST: u32 = 12;
 
 #[derive(Debug)]
 pub(super) struct Search {
@@ -24,12 +23,7 @@ pub(super) struct Search {
     raised_from: Option<f32>,
     /// An earlier reading, to check that latency follows the small steps taken since.
     anchor: Option<Reading>,
-    /// The lowest limit lately seen to be too high, and the calm rounds to sit out before trying it again.
-    ceiling: Option<(f32, u32)>,
-    /// How many rounds the last ceiling was given.
-    rest: u32,
-    /// Ceilings passed in a row without harm.
-    ceilings_passed: u32,
+    ceiling: Ceiling,
     /// Small cuts tried since latency was last in order.
     steps_back: u32,
     /// The reading that began the present run of cuts.
@@ -45,9 +39,7 @@ impl Search {
             step: f32::MAX,
             raised_from: None,
             anchor: None,
-            ceiling: None,
-            rest: CEILING_REST,
-            ceilings_passed: 0,
+            ceiling: Ceiling::new(),
             steps_back: 0,
             origin: None,
             proven: 0.0,
@@ -77,7 +69,7 @@ impl Search {
             // Each cut may seem to help by chance. All of them together cannot.
             if let Some(origin) = self.origin
                 && let fall = (origin.in_flight / reading.in_flight).ln()
-                && fall > 1.05
+                && fall > if at.protected > at.limit { 0.65 } else { 1.05 }
                 && origin.stretch - reading.stretch < 0.25 * fall
             {
                 return Some(self.adopt(reading, &origin, origin.in_flight, at));
@@ -131,14 +123,16 @@ impl Search {
             sharp && reading.stretch < (CALM + 1.5 * at.noise(reading)).min(0.4 * self.step + 0.05)
         } else {
             reading.stretch < CALM && (exact || reading.stretch + 2.0 * reading.error < TARGET)
-        } && (!at.delicate || self.ceiling.is_none() || reading.error < 0.11);
+        } && (!at.delicate || self.ceiling.limit().is_none() || reading.error < 0.11);
         if calm || exact && reading.stretch <= JUMP {
             self.steps_back = 0;
         }
         if calm {
             Some(self.grow(wanted, reading, at))
         } else if !exact {
-            None
+            (reading.ended >= 3 * super::FEWEST_SAMPLES)
+                .then(|| self.relieve_protected(reading, at))
+                .flatten()
         } else if reading.stretch > JUMP {
             Some(self.retreat(reading, at))
         } else {
@@ -166,11 +160,11 @@ impl Search {
         let aim = (tested * self.step.exp()).min(1.25 * wanted).max(at.limit + 1.0);
         // Pause short of a limit that was too high, in case it still is.
         let pause =
-            self.ceiling.map(|(ceiling, _)| 0.93 * ceiling).filter(|&pause| pause > 1.1 * at.limit + 1.0);
+            self.ceiling.limit().map(|ceiling| 0.93 * ceiling).filter(|&pause| pause > 1.1 * at.limit + 1.0);
         let limit = self.raise(aim.min(pause.unwrap_or(aim)), at);
-        self.step = match self.ceiling {
+        self.step = match self.ceiling.limit() {
             Some(_) if at.delicate => 1.3 * self.step,
-            Some((ceiling, _)) if limit < aim && limit < ceiling => 0.1,
+            Some(ceiling) if limit < aim && limit < ceiling => 0.1,
             _ => 2.0 * self.step.max((limit / at.limit).ln()),
         };
         Verdict { limit, reason: LimitReason::RoomToGrow, lesson }
@@ -208,14 +202,16 @@ impl Search {
         if at.headroom {
             self.step = LEAST_STEP;
             if reading.stretch < TARGET + (at.baseline_error - 0.05).max(0.0) {
-                if self.ceiling.is_none_or(|(ceiling, _)| ceiling <= at.limit) {
-                    self.ceiling = Some((at.limit + 1.0, self.rest));
-                }
+                self.ceiling.note_near(at.limit);
                 return verdict(self.raise(at.limit + 1.0, at), LimitReason::RoomToGrow);
             }
-            (self.raised_from, self.ceilings_passed) = (None, 0);
-            self.ceiling = Some((at.limit, self.rest / 2));
+            self.raised_from = None;
+            self.ceiling.note_strain(at.limit);
             return verdict((0.96 * at.limit).floor(), cause(reading));
+        }
+
+        if let Some(relief) = self.relieve_protected(reading, at) {
+            return relief;
         }
         if reading.stretch < TARGET - 0.08 && self.raised_from.is_some() {
             // Still short of the target after a raise: the baseline may be a little low.
@@ -231,40 +227,43 @@ impl Search {
         verdict((at.limit * change.exp()).max(self.raised_from.take().unwrap_or(0.0)), cause(reading))
     }
 
+    /// Where protected work alone needs nearly the whole limit, accepts more latency than usual. If other
+    /// gates share the service, that makes them give up their best-effort work.
+    fn relieve_protected(&mut self, reading: &Reading, at: &Situation) -> Option<Verdict> {
+        let squeezed = 1.15 * at.protected > at.limit
+            && !at.demand.refuses_protected
+            && !at.delicate
+            && at.protected < 3.0 * at.limit + 30.0
+            && at.spread < 0.9;
+        (squeezed && reading.stretch < JUMP - 0.12).then(|| Verdict {
+            limit: self.raise(1.15 * at.limit + 0.5, at),
+            reason: LimitReason::RoomToGrow,
+            lesson: Lesson::None,
+        })
+    }
+
     /// Goes towards `limit`, and creeps where that nears a limit that hurt a higher level.
     fn raise(&mut self, limit: f32, at: &Situation) -> f32 {
         // Slow work arrives too seldom to fill a raise at once, and until it has, calm means nothing.
-        if at.headroom && self.ceiling.is_some() && !at.work_waits {
+        if at.headroom && self.ceiling.limit().is_some() && !at.work_waits {
             self.step = LEAST_STEP;
             return at.limit;
         }
-        if at.headroom
-            && self.ceiling.is_some_and(|(ceiling, _)| at.limit >= ceiling)
-            && self.ceilings_passed < 2
-        {
-            // With one free worker too few, a queue takes several rounds to show.
-            (self.ceiling, self.ceilings_passed) =
-                (Some((at.limit + 1.0, CEILING_REST / 2)), self.ceilings_passed + 1);
+        if at.headroom {
+            self.ceiling.move_past(at.limit);
         }
-        let limit = match self.ceiling.as_mut().filter(|(ceiling, _)| at.delicate && at.limit < *ceiling) {
-            Some((ceiling, rest)) => {
-                self.step = LEAST_STEP;
-                if at.limit + 1.5 > *ceiling && *rest > 0 {
-                    *rest -= 1;
-                    at.limit
-                } else {
-                    at.limit + ((*ceiling - at.limit) / 4.0).floor().max(1.0)
-                }
-            }
-            None => limit,
-        };
+        let crept = at.delicate.then(|| self.ceiling.creep(at.limit)).flatten();
+        if crept.is_some() {
+            self.step = LEAST_STEP;
+        }
+        let limit = crept.unwrap_or(limit);
         self.raised_from = (limit > at.limit).then_some(at.limit);
         limit
     }
 
     /// Latency is far above its baseline.
     fn retreat(&mut self, reading: &Reading, at: &Situation) -> Verdict {
-        self.note_ceiling(at.limit);
+        self.ceiling.note_harm(at.limit);
         if self.raised_from.is_none() {
             self.origin.get_or_insert(*reading);
         }
@@ -295,13 +294,6 @@ impl Search {
         };
         self.step = ((at.limit / limit).ln() / 4.0).clamp(LEAST_STEP, 0.25);
         Verdict { limit, reason: cause(reading), lesson: Lesson::None }
-    }
-
-    /// Each time the same limit hurts, it is left alone for longer.
-    fn note_ceiling(&mut self, limit: f32) {
-        let again = self.ceiling.is_some_and(|(ceiling, _)| (ceiling - limit).abs() < 1.5);
-        self.rest = if again { (2 * self.rest).min(4 * CEILING_REST) } else { CEILING_REST };
-        (self.ceiling, self.ceilings_passed) = (Some((limit, self.rest)), 0);
     }
 
     pub(super) fn start_probe(&mut self, probe: Probe) -> Verdict {

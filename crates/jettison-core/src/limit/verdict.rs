@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::Demand;
 use super::baseline::Reading;
 
 /// The stretch to hold while saturated: enough that no worker idles.
@@ -73,11 +74,12 @@ pub(super) struct Situation {
     pub(super) delicate: bool,
     /// A higher level depends on idle workers.
     pub(super) headroom: bool,
-    /// Overload is sustained at some level.
-    pub(super) overloaded: bool,
+    pub(super) demand: Demand,
     /// Where the baseline stands, and its standard error.
     pub(super) level: f32,
     pub(super) baseline_error: f32,
+    /// Deviation of log latency.
+    pub(super) spread: f32,
     /// Seconds that a request takes.
     pub(super) latency: f32,
 }

@@ -9,14 +9,12 @@ MARKUP = "</script><img src=x onerror=alert(1)>"
 
 def open_report(page, path):
     """Fails on anything that the page loads, runs or complains of."""
-    events = []
-    page.on(
-        "request", lambda request: request.url.startswith(("file:", "data:")) or events.append(request.url)
-    )
-    for name in ["dialog", "pageerror", "console", "requestfailed"]:
+    events, requests = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    for name in ["dialog", "pageerror", "console"]:
         page.on(name, lambda event: events.append(event))
     page.goto(path.as_uri())
-    assert events == []
+    assert (events, requests) == ([], [path.as_uri()])
     assert page.locator("img").count() == 0
 
 
@@ -45,7 +43,7 @@ def test_a_comparison_shows_the_jsons_counts_and_keeps_names_as_text(page, tmp_p
 
 
 def test_several_scenarios_open_with_a_list(page, tmp_path):
-    command = [JETTISON, "simulate", ROOT / "examples/scenarios/faults.toml", "pages", "noisy_tenant"]
+    command = [JETTISON, "simulate", f"{ROOT}/examples/scenarios/faults.toml", "pages", "noisy_tenant"]
     subprocess.run([*command, "--html", tmp_path / "r.html"], capture_output=True)
     open_report(page, tmp_path / "r.html")
     page.get_by_role("link", name="pages").click()
@@ -57,4 +55,4 @@ def test_a_drill_over_tls_is_reported_even_when_it_fails(page, tmp_path, nginx, 
     done = subprocess.run([*command, nginx("ssl http2") + "/missing"], capture_output=True, text=True)
     assert done.returncode == 1 and "loss budget broken" in done.stderr
     open_report(page, tmp_path / "r.html")
-    assert "HTTP 404" in page.get_by_text("Not served").inner_text()
+    assert "HTTP 404" in page.get_by_text("Not served:").inner_text()

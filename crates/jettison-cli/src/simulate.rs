@@ -11,7 +11,7 @@ use crate::report::{Output, Rehearsal, Run};
 use crate::scenarios::{self, Setting};
 
 /// With no gate the whole excess queues, at about 200 bytes a call.
-const MOST_COMPARED_CALLS: f64 = 1e7;
+const MOST_COMPARED_CALLS: f64 = 5e6;
 
 /// Arguments of `jettison simulate`.
 #[derive(clap::Args)]

@@ -83,16 +83,21 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let peak = plan::check(&rehearsal.scenario, args.max_rate)?;
     args.output.prepare()?;
     connect(&origin).with_context(|| format!("cannot connect to {origin}"))?;
-    eprintln!("Sending up to {peak} requests a second to {origin} for {:.1} s.", rehearsal.scenario.seconds);
+    eprintln!(
+        "Sending traffic to {origin} for {:.1} s, about {peak} requests a second at its peak.",
+        rehearsal.scenario.seconds
+    );
 
     let sent = traffic::send(&target, &rehearsal.scenario, setting.seed)?;
     let interrupted = sent.interrupted;
     rehearsal.notes.extend(notes(&sent));
     rehearsal.runs.push(Run::sent(&origin, sent, &setting.policy));
     let (broken, missed) = (rehearsal.runs[0].broken_budgets(), rehearsal.missed());
+    let is_empty = rehearsal.runs[0].rows().next().is_none();
     args.output.show(&rehearsal)?;
     args.output.finish("Jettison drill", &[rehearsal], false)?;
     ensure!(!interrupted, "the drill was stopped early");
+    ensure!(!is_empty, "no request was scored, so the drill shows nothing");
     ensure!(broken.is_empty(), "loss budget broken: {}", broken.join("; "));
     ensure!(missed.is_empty(), "wanted and not reached: {}", missed.join(", "));
     Ok(())

@@ -102,9 +102,13 @@ impl Rehearsal {
             [ref only] => format!("{kind} requests served: {only}."),
             _ => return "No request was scored.".into(),
         };
-        match self.runs[0].broken_budgets() {
-            broken if broken.is_empty() => format!("{served} Every loss budget held."),
-            broken => format!("{served} Over budget: {}.", broken.join("; ")),
+        let budgets = match self.runs[0].broken_budgets() {
+            broken if broken.is_empty() => "Every loss budget held.".into(),
+            broken => format!("Over budget: {}.", broken.join("; ")),
+        };
+        match self.runs[0].report.missed.iter().map(Figure::to_string).collect::<Vec<_>>() {
+            missed if missed.is_empty() => format!("{served} {budgets}"),
+            missed => format!("{served} {budgets} Wanted and not reached: {}.", missed.join(", ")),
         }
     }
 

@@ -1,0 +1,1 @@
+"""What Jettison costs, beside its peers. Run it with bench/compare."""

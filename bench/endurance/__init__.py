@@ -1,0 +1,1 @@
+"""The soak: a proxy under overload and faults, for a long time. Run it with bench/soak."""

@@ -25,7 +25,7 @@ mod work;
 
 pub use allowance::Allowance;
 pub use budget::{Judgement, LossBudget, Standing};
-pub use gate::{Arrival, BulkheadSnapshot, Gate, GateSnapshot, LevelSnapshot, Permit, Refused};
+pub use gate::{Arrival, BulkheadSnapshot, Gate, GateSnapshot, Lease, LevelSnapshot, Permit, Refused};
 pub use hash::stable_hash;
 pub use level::{Level, PerLevel, UnknownLevel, same_name};
 pub use limit::LimitReason;

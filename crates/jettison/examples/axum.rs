@@ -10,8 +10,8 @@ use std::error::Error;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use axum::Router;
 use axum::routing::get;
-use axum::{Extension, Router};
 use jettison::{Admin, Context, ServerLayer};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
@@ -19,7 +19,7 @@ use tokio::sync::Semaphore;
 /// Stands for a database pool. Nobody tells the layer its size.
 static WORKERS: Semaphore = Semaphore::const_new(4);
 
-async fn search(Extension(context): Extension<Context>) -> String {
+async fn search(context: Context) -> String {
     let (kind, cost_ms) = if context.should_degrade() { ("quick", 10) } else { ("full", 40) };
     let _worker = WORKERS.acquire().await;
     tokio::time::sleep(Duration::from_millis(cost_ms)).await;

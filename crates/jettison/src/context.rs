@@ -20,8 +20,7 @@ thread_local! {
 
 /// A request's level, deadline, tenant and cohort, after the trust rules.
 ///
-/// A handler gets it from [`Context::current`] or from the request's extensions (in axum,
-/// `Extension<jettison::Context>`).
+/// A handler gets it from [`Context::current`]. With the `axum` feature it is also an extractor.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Context {
     pub(crate) level: Level,
@@ -116,6 +115,16 @@ impl Context {
     #[must_use]
     pub fn with_cohort(self, cohort: impl Into<Id>) -> Self {
         Self { cohort: Some(cohort.into()), ..self }
+    }
+}
+
+/// Outside a [`ServerLayer`](crate::ServerLayer) this gives the default: `critical`, with no deadline.
+#[cfg(feature = "axum")]
+impl<S: Sync> axum::extract::FromRequestParts<S> for Context {
+    type Rejection = std::convert::Infallible;
+
+    async fn from_request_parts(_: &mut http::request::Parts, _: &S) -> Result<Self, Self::Rejection> {
+        Ok(Self::current().unwrap_or_default())
     }
 }
 

@@ -1,11 +1,16 @@
 //! The gate: a slot now, a short wait, or a refusal.
 //!
-//! This file hands out slots and takes them back. [`waiting`] decides who may wait and for how long.
+//! This file holds the calls. [`admission`] says whether there is a slot, [`waiting`] who may wait and for
+//! how long, and [`settling`] who is next.
 
+mod admission;
 mod bulkheads;
 mod cohorts;
 mod headroom;
+mod lease;
 mod overload;
+mod refusing;
+mod settling;
 mod shadow;
 mod snapshot;
 mod strained;
@@ -17,28 +22,23 @@ mod waiting;
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use admission::TENANT_CREDIT;
 use bulkheads::Bulkheads;
-use cohorts::{Lot, UnderWay};
+use cohorts::UnderWay;
 use headroom::Traffic;
+pub use lease::Lease;
+use lease::Lending;
 use overload::Overload;
 pub use snapshot::{BulkheadSnapshot, GateSnapshot, LevelSnapshot, Refused};
 use strained::Strained;
 use tenancy::Dues;
 use waiting::Waiter;
 
-use crate::limit::{Demand, Limit, Tag};
+use crate::limit::{Limit, Tag};
 use crate::monitor::{Record, Recorder};
 use crate::queue::{Entry, Queue, Ticket};
 use crate::quota::Quotas;
 use crate::{Level, Outcome, PerLevel, Policy, Reason, Refusal, Time, Work};
-
-/// Nanoseconds between the requests that are measured, on average. Above 20,000 a second, more samples
-/// would only cost time.
-const SAMPLE_GAP: u64 = 50_000;
-/// This many can be measured at once, as when a raised limit fills.
-const SAMPLE_BURST: u64 = 512;
-/// A light tenant can save up this many service times of the whole capacity.
-const TENANT_CREDIT: f64 = 4.0;
 
 /// What happened to work on arrival.
 #[derive(Debug)]
@@ -79,6 +79,7 @@ pub struct Gate<W> {
     /// The latest time seen.
     now: Time,
     next_sample: Time,
+    lending: Lending,
     levels: PerLevel<LevelSnapshot>,
     decisions: VecDeque<(W, Result<Permit, Refusal>)>,
     queue: Queue<Entry<Waiter<W>>>,
@@ -106,6 +107,7 @@ impl<W> Gate<W> {
             overloaded: false,
             now: Time::ZERO,
             next_sample: Time::ZERO,
+            lending: Lending::default(),
             levels: PerLevel::default(),
             decisions: VecDeque::new(),
             queue: Queue::new(seed),
@@ -317,173 +319,5 @@ impl<W> Gate<W> {
             self.repay(now);
         }
         self.now = self.now.max(now);
-    }
-
-    #[inline]
-    fn has_room(&self, level: Level) -> bool {
-        self.in_flight + self.bulkheads.reserved + self.levels[level].headroom < self.limit.slots()
-            || level.is_protected() && self.in_flight + self.bulkheads.reserved < self.limit.protected_slots()
-            || self.has_kept_room(level)
-    }
-
-    /// Headroom holds even while slow lower-level work, admitted before a cut, is still over the limit.
-    fn has_kept_room(&self, level: Level) -> bool {
-        let kept = self.levels[Level::Sheddable].headroom - self.levels[level].headroom;
-        let quick = self.levels.iter().filter(|(_, other)| other.headroom <= self.levels[level].headroom);
-        let allowed = self.in_flight + self.bulkheads.reserved < self.limit.most_slots();
-        // In a probe the levels above may use the whole lowered limit, so they never wait for slow work to drain.
-        let probing = self.limit.before_probe().is_some_and(|before| self.in_flight < before);
-        let room = if probing { self.limit.slots() - self.levels[level].headroom } else { kept };
-        kept > 0 && allowed && quick.map(|(_, other)| other.in_flight).sum::<u32>() < room
-    }
-
-    #[inline]
-    fn admit(&mut self, work: &Work, arrived: Time, contended: bool) -> Permit {
-        self.in_flight += 1;
-        let counts = &mut self.levels[work.level];
-        counts.in_flight += 1;
-        counts.admitted += 1;
-        let tag = (self.now >= self.next_sample).then(|| self.measure(work, arrived));
-        let charged = contended.then(|| self.charge(work));
-        Permit {
-            started: self.now,
-            tenant: work.tenant,
-            charged,
-            tag,
-            level: work.level,
-            dues: Dues::default(),
-        }
-    }
-
-    fn measure(&mut self, work: &Work, arrived: Time) -> Tag {
-        let saved_up = self.now.as_nanos().saturating_sub(SAMPLE_BURST * SAMPLE_GAP);
-        self.next_sample = Time::from_nanos(self.next_sample.as_nanos().max(saved_up) + SAMPLE_GAP);
-        self.recorder.measured(work, self.levels[work.level].admitted);
-        let traffic = &mut self.traffic[work.level];
-        let deadline = work.deadline.filter(|_| work.trusted_deadline);
-        traffic.note_timeout(deadline.map(|deadline| deadline.seconds_since(arrived)));
-        traffic.note_admitted(self.now, self.levels[work.level].in_flight - 1);
-        let free = self.limit.slots().saturating_sub(self.in_flight + self.bulkheads.reserved);
-        self.limit.follow(self.now, work, self.in_flight, self.held_by_limit().min(free))
-    }
-
-    /// Tenants and tasks are tracked only while they compete, which keeps an ordinary day cheap.
-    fn charge(&mut self, work: &Work) -> u64 {
-        if let Some(cohort) = work.cohort {
-            self.under_way.insert(Lot::of(cohort, self.now));
-        }
-        let cost = (self.cost_of(work) * 1e9) as u64;
-        let credit = TENANT_CREDIT * f64::from(self.limit.slots()) * self.service_time(work.level);
-        self.queue.charge(work, cost, (credit * 1e9) as u64);
-        cost
-    }
-
-    /// Reviews the limit, ends the waits that are over and fills the free slots.
-    fn settle(&mut self) {
-        if self.limit.is_due(self.now) {
-            let waiting = self.held_by_limit();
-            let delicate = self.levels[Level::Sheddable].headroom > 0;
-            let wanted = |level| self.levels[level].in_flight + self.queue.len_of(level) as u32;
-            let protected = wanted(Level::Critical) + wanted(Level::CriticalPlus);
-            let total =
-                |count: fn(&LevelSnapshot) -> u64| self.levels.iter().map(|(_, one)| count(one)).sum();
-            let admitted: u64 = total(|level| level.admitted);
-            let demand = Demand {
-                admitted,
-                arrived: admitted
-                    + u64::from(waiting)
-                    + total(|level| level.refused.total() + level.cancelled),
-                in_flight: self.in_flight,
-                waiting,
-                protected,
-                pressed: self.is_pressed(),
-                overloaded: self.overloaded,
-                refuses_protected: self.overload[Level::Critical].is_sustained(),
-                delicate,
-            };
-            self.limit.review(self.now, demand);
-            self.resize_floors();
-            self.update_headroom();
-        }
-        self.expire();
-        if self.bulkheads.waiting > 0 {
-            self.settle_bulkheads();
-        }
-        while self.serve_next() {}
-    }
-
-    /// Gives a slot to the best waiter in the queue, if there is room for it.
-    #[inline]
-    fn serve_next(&mut self) -> bool {
-        let level = self.queue.highest_level().filter(|&level| self.has_room(level));
-        let Some(entry) =
-            level.and_then(|level| self.queue.best_of(level)).and_then(|best| self.queue.remove(best))
-        else {
-            return false;
-        };
-        self.note_waited(&entry.work, entry.item.arrived);
-        let mut permit = self.admit(&entry.work, entry.item.arrived, true);
-        self.note_estimate(&mut permit, &entry.work);
-        self.decisions.push_back((entry.item.waker, Ok(permit)));
-        true
-    }
-
-    /// Waiters that a higher limit would let in.
-    fn held_by_limit(&self) -> u32 {
-        self.queue.len() as u32 + self.bulkheads.held_by_limit()
-    }
-
-    fn update_headroom(&mut self) {
-        let pool = self.limit.slots() - self.bulkheads.floors;
-        let usual = self.limit.before_probe().map_or(pool, |before| before - self.bulkheads.floors);
-        for (level, &slots) in headroom::headroom(&self.traffic, self.now, usual).iter() {
-            self.levels[level].headroom = slots.min(pool / 2);
-        }
-    }
-
-    /// Seconds that `work` is expected to hold its slot.
-    fn cost_of(&self, work: &Work) -> f64 {
-        let learned = || self.limit.latency_of(work).unwrap_or_else(|| self.service_time(work.level));
-        work.cost.map_or_else(learned, |cost| cost.as_secs_f64().min(1e6))
-    }
-
-    /// Mean seconds that a request of this level holds its slot. A guess until one has been served.
-    fn service_time(&self, level: Level) -> f64 {
-        self.traffic[level].latency.get().or(self.limit.latency()).unwrap_or(0.001).max(1e-6)
-    }
-
-    fn note_waited(&mut self, work: &Work, arrived: Time) {
-        let seconds = self.now.seconds_since(arrived);
-        self.levels[work.level].wait_seconds += seconds;
-        self.recorder.waited(work, seconds);
-    }
-
-    /// Counts a refusal on arrival that more capacity would not have changed.
-    fn turn_away(&mut self, work: &Work, refusal: Refusal) -> Arrival {
-        self.levels[work.level].refused[refusal.reason] += 1;
-        self.recorder.turned_away(self.now, work, refusal.reason);
-        Arrival::Refused(refusal)
-    }
-
-    fn refuse(&mut self, work: &Work, reason: Reason) -> Refusal {
-        self.recorder.refused(self.now, work, reason);
-        self.levels[work.level].refused[reason] += 1;
-        self.refund(work);
-        self.refusal(work, reason)
-    }
-
-    fn refusal(&mut self, work: &Work, reason: Reason) -> Refusal {
-        let refusal = Refusal::new(reason, work.level);
-        // A refused retry means that retrying is not helping, here or for the callers further up.
-        if reason != Reason::Overload || work.attempt > 0 {
-            return refusal;
-        }
-        let seconds = match work.level {
-            Level::CriticalPlus => 0.1,
-            Level::Critical => 0.25,
-            Level::SheddablePlus => 2.0,
-            Level::Sheddable => 5.0,
-        };
-        refusal.retry_after(Duration::from_secs_f64(seconds * (1.0 + self.random.f64())))
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::cohorts::Lot;
 use super::*;
 use crate::policy::LimitPolicy;
 

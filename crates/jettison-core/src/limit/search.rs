@@ -11,6 +11,8 @@ use super::verdict::{CALM, JUMP, Lesson, LimitReason, Situation, TARGET, Verdict
 
 /// A probe that finds the baseline queued goes no deeper from here.
 const FEW_SLOTS: f32 = 5.0;
+/// Seconds that a request takes at a very quick service.
+const QUICK: f32 = 0.004;
 const LEAST_STEP: f32 = 0.04;
 /// Steps larger than this are a climb, which needs only rough readings.
 const CLIMB: f32 = 0.3;
@@ -96,7 +98,9 @@ impl Search {
             self.proven = self.proven.max(reading.in_flight);
         }
         // A raise that the traffic never reached is untested, and would let a later surge queue unseen.
-        let tested = (1.45 * self.proven.max(reading.in_flight)).max(super::INITIAL);
+        // Before a very quick service that costs little, and requests come in batches far above their mean.
+        let margin = if at.latency < QUICK { 3.0 } else { 1.45 };
+        let tested = (margin * self.proven.max(reading.in_flight)).max(super::INITIAL);
         let lesson = if calm { Lesson::Refine } else { Lesson::None };
         let (most, reason) = if jumped { (near, cause(reading)) } else { (tested, LimitReason::Unused) };
         Some(Verdict { limit: at.limit.min(most), reason, lesson })

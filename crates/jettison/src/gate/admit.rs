@@ -7,7 +7,8 @@ use std::task::{Context, Poll};
 use jettison_core::{Outcome, Refusal, Ticket};
 
 use super::Slot;
-use super::shared::{Shared, Waiter};
+use super::lane::Lane;
+use super::shared::Waiter;
 use crate::clock;
 
 /// The wait for a slot, from [`Gate::admit`](super::Gate::admit). Dropping it leaves the queue, and gives
@@ -23,7 +24,7 @@ enum Stage {
 
 /// A place in the queue, given up on drop unless its decision was taken.
 struct Place {
-    shared: Arc<Shared>,
+    lane: Arc<Lane>,
     ticket: Option<Ticket>,
     key: usize,
 }
@@ -34,8 +35,8 @@ impl Admit {
         Self(Stage::Decided(decision))
     }
 
-    pub(super) fn waiting(shared: Arc<Shared>, ticket: Ticket, key: usize) -> Self {
-        Self(Stage::Waiting(Place { shared, ticket: Some(ticket), key }))
+    pub(super) fn waiting(lane: Arc<Lane>, ticket: Ticket, key: usize) -> Self {
+        Self(Stage::Waiting(Place { lane, ticket: Some(ticket), key }))
     }
 
     /// The decision, if it was made on arrival.
@@ -71,7 +72,7 @@ impl Place {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Slot, Refusal>> {
         // A replaced waker may own a task that owns a slot, so it is dropped outside the lock.
         let mut replaced = None;
-        let decided = self.shared.update(|state| {
+        let decided = self.lane.shared.update(|state| {
             if let Waiter::Waiting(waker) = &mut state.waiters[self.key] {
                 replaced = waker.replace(cx.waker().clone());
                 return None;
@@ -84,7 +85,7 @@ impl Place {
         });
         let Some((decision, degrade)) = decided else { return Poll::Pending };
         self.ticket = None;
-        Poll::Ready(decision.map(|key| Slot::new(self.shared.clone(), key, degrade)))
+        Poll::Ready(decision.map(|key| Slot::new(self.lane.clone(), key, degrade)))
     }
 }
 
@@ -93,7 +94,7 @@ impl Drop for Place {
         let Some(ticket) = self.ticket else { return };
         let now = clock::now();
         let _waker_dropped_outside_the_lock =
-            self.shared.update(|state| match state.waiters.remove(self.key) {
+            self.lane.shared.update(|state| match state.waiters.remove(self.key) {
                 Waiter::Waiting(waker) => {
                     state.core.cancel(now, ticket);
                     waker

@@ -12,7 +12,7 @@ use super::shared::Shared;
 #[cfg(feature = "redis")]
 impl Gate {
     pub(super) fn around(shared: Arc<Shared>) -> Self {
-        Self { shared, senses: Arc::default(), fleet: Arc::default() }
+        Self { shared, lanes: Arc::default(), senses: Arc::default(), fleet: Arc::default() }
     }
 
     pub(super) fn join_fleet(&self, policy: &Policy) {
@@ -33,7 +33,7 @@ impl Gate {
 #[cfg(not(feature = "redis"))]
 impl Gate {
     pub(super) fn around(shared: Arc<Shared>) -> Self {
-        Self { shared, senses: Arc::default() }
+        Self { shared, lanes: Arc::default(), senses: Arc::default() }
     }
 
     pub(super) fn join_fleet(&self, policy: &Policy) {

@@ -2,6 +2,7 @@
 
 mod admit;
 mod fleet;
+mod lane;
 #[cfg(all(test, jettison_loom))]
 mod races;
 mod shared;
@@ -11,9 +12,12 @@ mod timer;
 use std::fmt;
 use std::sync::Arc;
 
+use jettison_core::pressure::Strain;
 use jettison_core::{Arrival, GateSnapshot, Level, Policy, Refusal, Time, Work};
+use thread_local::ThreadLocal;
 
 pub use self::admit::Admit;
+use self::lane::Lane;
 use self::shared::{Shared, Waiter};
 pub use self::slot::Slot;
 use crate::clock;
@@ -39,6 +43,7 @@ use crate::pressure::Senses;
 #[derive(Clone)]
 pub struct Gate {
     shared: Arc<Shared>,
+    lanes: Arc<ThreadLocal<Arc<Lane>>>,
     senses: Arc<Senses>,
     #[cfg(feature = "redis")]
     fleet: Arc<crate::fleet::Link>,
@@ -72,10 +77,22 @@ impl Gate {
 
     #[inline]
     pub(crate) fn admit_at(&self, now: Time, work: &Work) -> Admit {
-        let strain = self.senses.strain(now);
-        // Counted just before the lock is taken, so that their cache line is fetched once.
-        let shared = self.shared.clone();
+        let (strain, lane) = (self.senses.strain(now), self.lane());
+        if strain.is_none() && lane.lease().admit(now, work) {
+            return Admit::decided(Ok(Slot::leased(lane, work.level)));
+        }
+        self.decide(lane, strain, now, work)
+    }
+
+    #[inline]
+    fn lane(&self) -> Arc<Lane> {
+        self.lanes.get_or(|| Lane::open(&self.shared)).clone()
+    }
+
+    fn decide(&self, lane: Arc<Lane>, strain: Option<Strain>, now: Time, work: &Work) -> Admit {
         self.shared.update(|state| {
+            let mut lease = lane.lease();
+            state.core.recall(&mut lease);
             let mut key = 0;
             let waiter = || {
                 key = state.waiters.insert(Waiter::Waiting(None));
@@ -87,13 +104,15 @@ impl Gate {
                     (state.core.arrive_under(strain, now, work, waiter), strain.degrades(work.level))
                 }
             };
+            state.core.lend(&mut lease);
+            drop(lease);
             match arrival {
                 Arrival::Admitted(permit) => {
                     let degrade = strained | state.core.should_degrade_admitted(&permit);
-                    Admit::decided(Ok(Slot::new(shared, state.permits.insert(permit), degrade)))
+                    Admit::decided(Ok(Slot::new(lane, state.permits.insert(permit), degrade)))
                 }
                 Arrival::Refused(refusal) => Admit::decided(Err(refusal)),
-                Arrival::Waiting(ticket) => Admit::waiting(shared, ticket, key),
+                Arrival::Waiting(ticket) => Admit::waiting(lane, ticket, key),
             }
         })
     }
@@ -101,18 +120,18 @@ impl Gate {
     /// Admits at once whatever the load, and says whether [`admit`](Self::admit) would have refused.
     pub fn force(&self, work: Work) -> (Slot, Option<Refusal>) {
         let now = clock::now();
-        let strain = self.senses.strain(now);
+        let (strain, lane) = (self.senses.strain(now), self.lane());
         self.shared.update(|state| {
             let pressed = strain.and_then(|strain| state.core.judge_strain(strain, now, &work));
             let (permit, refusal) = state.core.force(now, &work);
-            (Slot::new(self.shared.clone(), state.permits.insert(permit), false), pressed.or(refusal))
+            (Slot::new(lane, state.permits.insert(permit), false), pressed.or(refusal))
         })
     }
 
     /// Takes a slot again, without waiting, for work that gave its own back while it was stalled.
     pub(crate) fn resume(&self, now: Time, work: &Work) -> Slot {
         let key = self.shared.update(|state| state.permits.insert(state.core.resume(now, work)));
-        Slot::new(self.shared.clone(), key, false)
+        Slot::new(self.lane(), key, false)
     }
 
     /// Whether work of this level should get the cheap answer. Turns true before refusals start.
@@ -132,12 +151,18 @@ impl Gate {
     /// The limit, the queue and the counts so far.
     pub fn snapshot(&self) -> GateSnapshot {
         let now = clock::now();
-        self.shared.read(|state| state.core.snapshot(now))
+        self.shared.update(|state| {
+            state.recall_leases();
+            state.core.snapshot(now)
+        })
     }
 
     /// A snapshot, with what has happened since this was last called.
     pub(crate) fn take_record(&self, now: Time) -> (GateSnapshot, Box<jettison_core::monitor::Record>) {
-        self.shared.update(|state| (state.core.snapshot(now), state.core.take_record()))
+        self.shared.update(|state| {
+            state.recall_leases();
+            (state.core.snapshot(now), state.core.take_record())
+        })
     }
 }
 

@@ -27,6 +27,11 @@ fn gate(limit: u32, queue: u32) -> Gate {
     })
 }
 
+/// Loom's threads are one to the system, so each is given its own lane by hand.
+fn for_another_thread(gate: &Gate) -> Gate {
+    Gate { lanes: Default::default(), ..gate.clone() }
+}
+
 fn ask(gate: &Gate) -> Admit {
     gate.admit(Work::default())
 }
@@ -88,6 +93,27 @@ fn a_cancellation_that_races_its_eviction_is_counted_once() {
         canceller.join().unwrap();
         let low = gate.snapshot().levels[Level::Sheddable];
         assert_eq!(low.cancelled + low.refused.total(), 1);
+        assert_idle(&gate);
+    });
+}
+
+#[test]
+fn a_slot_that_is_lent_to_one_thread_reaches_a_waiter_on_another() {
+    model(|| {
+        let gate = gate(3, 10);
+        let other = for_another_thread(&gate);
+        let first = slot_if_granted(&mut ask(&gate)).unwrap();
+        let leased = slot_if_granted(&mut ask(&gate)).unwrap();
+        let lender = gate.clone();
+        let finisher = spawn(move || {
+            leased.finish(Outcome::Served);
+            drop(ask(&lender));
+        });
+        let (second, third) = (ask(&other), ask(&other));
+        let slots = (first, block_on(second).unwrap(), block_on(third).unwrap());
+        finisher.join().unwrap();
+        assert_eq!(gate.snapshot().in_flight, 3);
+        drop(slots);
         assert_idle(&gate);
     });
 }

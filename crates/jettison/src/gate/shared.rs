@@ -1,21 +1,30 @@
-//! The one lock. The core and the waiters' mailboxes sit under it together, so a decision and a
+//! The gate's lock. The core and the waiters' mailboxes sit under it together, so a decision and a
 //! cancellation cannot cross: whichever comes second sees the first.
 
 use std::mem;
 use std::ops::DerefMut;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::Waker;
 
 use jettison_core::{Permit, Refusal, Time};
 #[cfg(jettison_loom)]
-use loom::sync::Mutex;
+pub(super) use loom::sync::Mutex;
 #[cfg(not(jettison_loom))]
-use parking_lot::Mutex;
+pub(super) use parking_lot::Mutex;
 use slab::Slab;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
+use super::lane::Lane;
 use super::timer;
+
+#[inline]
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> impl DerefMut<Target = T> {
+    #[cfg(jettison_loom)]
+    return mutex.lock().unwrap();
+    #[cfg(not(jettison_loom))]
+    mutex.lock()
+}
 
 pub(super) struct Shared {
     state: Mutex<State>,
@@ -33,6 +42,8 @@ pub(super) struct State {
     pub(super) permits: Slab<Permit>,
     /// When the timer task fires next, or `None` if there is no task.
     pub(super) timer_due: Option<Time>,
+    /// One for each of the threads that have used the gate at the same time.
+    pub(super) lanes: Vec<Weak<Lane>>,
 }
 
 pub(super) enum Waiter {
@@ -52,27 +63,23 @@ struct Afterwards {
 
 impl Shared {
     pub(super) fn new(core: jettison_core::Gate<usize>) -> Self {
-        let state = State { core, waiters: Slab::new(), permits: Slab::new(), timer_due: None };
+        let state =
+            State { core, waiters: Slab::new(), permits: Slab::new(), timer_due: None, lanes: Vec::new() };
         Self { state: Mutex::new(state), earlier: Notify::new() }
     }
 
-    #[inline]
-    fn lock(&self) -> impl DerefMut<Target = State> {
-        #[cfg(jettison_loom)]
-        return self.state.lock().unwrap();
-        #[cfg(not(jettison_loom))]
-        self.state.lock()
-    }
-
     pub(super) fn read<T>(&self, look: impl FnOnce(&State) -> T) -> T {
-        look(&self.lock())
+        look(&lock(&self.state))
     }
 
     /// Changes the state, then delivers the decisions that followed and keeps the timer right.
     #[inline]
     pub(super) fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut State) -> T) -> T {
-        let mut state = self.lock();
+        let mut state = lock(&self.state);
         let result = change(&mut state);
+        if state.core.must_recall() {
+            state.recall_leases();
+        }
         if !state.waiters.is_empty() {
             self.settle(state);
         }
@@ -96,7 +103,7 @@ impl Shared {
 
     /// Forgets the timer, and returns the wakers of those who were counting on it.
     pub(super) fn lose_timer(&self) -> Vec<Waker> {
-        let mut state = self.lock();
+        let mut state = lock(&self.state);
         state.timer_due = None;
         let waker_of = |(_, waiter): (usize, &Waiter)| match waiter {
             Waiter::Waiting(waker) => waker.clone(),
@@ -107,6 +114,14 @@ impl Shared {
 }
 
 impl State {
+    /// Afterwards the core's counts are exact.
+    #[inline(never)]
+    pub(super) fn recall_leases(&mut self) {
+        for lane in self.lanes.iter().filter_map(Weak::upgrade) {
+            self.core.recall(&mut lane.lease());
+        }
+    }
+
     fn deliver_decisions(&mut self, afterwards: &mut Afterwards) {
         while let Some((key, decision)) = self.core.pop_decision() {
             let before = mem::replace(&mut self.waiters[key], Waiter::Decided(decision));

@@ -1,9 +1,9 @@
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, mem};
 
-use jettison_core::{Outcome, Time};
+use jettison_core::{Level, Outcome, Time};
 
-use super::shared::Shared;
+use super::lane::Lane;
 use crate::clock;
 
 /// The right to do one piece of work. It can outlive the future that asked for it.
@@ -12,17 +12,29 @@ use crate::clock;
 /// or in a panic, releases it as [`Outcome::Abandoned`].
 #[must_use = "the slot is released when this is dropped"]
 pub struct Slot {
-    shared: Arc<Shared>,
-    /// Where the gate keeps this slot's permit.
-    key: usize,
-    released: bool,
+    lane: Arc<Lane>,
+    source: Source,
     degrade: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Source {
+    /// The gate keeps the permit under this key.
+    Gate(u32),
+    /// The lane's lease gave it, and it is not measured.
+    Lease(Level),
+    Released,
 }
 
 impl Slot {
     #[inline]
-    pub(super) fn new(shared: Arc<Shared>, key: usize, degrade: bool) -> Self {
-        Self { shared, key, released: false, degrade }
+    pub(super) fn new(lane: Arc<Lane>, key: usize, degrade: bool) -> Self {
+        Self { lane, source: Source::Gate(key as u32), degrade }
+    }
+
+    #[inline]
+    pub(super) fn leased(lane: Arc<Lane>, level: Level) -> Self {
+        Self { lane, source: Source::Lease(level), degrade: false }
     }
 
     /// Whether this work should get the cheap answer, as judged when it was admitted.
@@ -33,34 +45,44 @@ impl Slot {
 
     /// Takes the latency sample now and keeps the slot, for work whose length says little about load.
     pub fn observe(&mut self) {
+        let Source::Gate(key) = self.source else { return };
         let now = clock::now();
-        self.shared.update(|state| state.core.observe(now, &mut state.permits[self.key]));
+        self.lane.shared.update(|state| state.core.observe(now, &mut state.permits[key as usize]));
     }
 
     /// Releases the slot, and says how the work ended.
     #[inline]
-    pub fn finish(self, outcome: Outcome) {
-        self.finish_at(clock::now(), outcome);
+    pub fn finish(mut self, outcome: Outcome) {
+        self.release(clock::now, outcome);
     }
 
     #[inline]
     pub(crate) fn finish_at(mut self, now: Time, outcome: Outcome) {
-        self.release(now, outcome);
+        self.release(|| now, outcome);
     }
 
     #[inline]
-    fn release(&mut self, now: Time, outcome: Outcome) {
-        self.released = true;
-        self.shared.update(|state| state.core.finish(now, state.permits.remove(self.key), outcome));
+    fn release(&mut self, now: impl FnOnce() -> Time, outcome: Outcome) {
+        match mem::replace(&mut self.source, Source::Released) {
+            Source::Released => {}
+            Source::Lease(level) if self.lane.lease().finish(level) => {}
+            source => self.return_to_gate(source, now(), outcome),
+        }
+    }
+
+    fn return_to_gate(&self, source: Source, now: Time, outcome: Outcome) {
+        self.lane.shared.update(|state| match source {
+            Source::Gate(key) => state.core.finish(now, state.permits.remove(key as usize), outcome),
+            Source::Lease(level) => state.core.finish_leased(now, level),
+            Source::Released => {}
+        });
     }
 }
 
 impl Drop for Slot {
     #[inline]
     fn drop(&mut self) {
-        if !self.released {
-            self.release(clock::now(), Outcome::Abandoned);
-        }
+        self.release(clock::now, Outcome::Abandoned);
     }
 }
 

@@ -12,6 +12,7 @@ use pin_project_lite::pin_project;
 use super::exchange::{Exchange, Followed, Link};
 use super::verdict::grpc_outcome;
 use crate::clock;
+use crate::context::within;
 
 pin_project! {
     /// A request's body, as the service behind a [`ServerLayer`](super::ServerLayer) receives it.
@@ -107,7 +108,7 @@ pin_project! {
 pin_project! {
     #[project = SourceProjection]
     enum Source<R> {
-        Relayed { #[pin] inner: R, followed: Option<Followed> },
+        Relayed { #[pin] inner: R, followed: Option<Followed>, context: Option<Box<Option<crate::Context>>> },
         Own { text: Option<Bytes> },
     }
 }
@@ -115,7 +116,19 @@ pin_project! {
 impl<R> ResponseBody<R> {
     #[inline]
     pub(super) fn relayed(inner: R, followed: Option<Followed>) -> Self {
-        Self { source: Source::Relayed { inner, followed } }
+        Self { source: Source::Relayed { inner, followed, context: None } }
+    }
+
+    #[inline]
+    pub(super) fn is_followed(&self) -> bool {
+        matches!(self.source, Source::Relayed { followed: Some(_), .. })
+    }
+
+    /// A body that is still being made may call other services, so it keeps the request's context.
+    pub(super) fn inherit(&mut self, inherited: crate::Context) {
+        if let Source::Relayed { context, .. } = &mut self.source {
+            *context = Some(Box::new(Some(inherited)));
+        }
     }
 
     pub(crate) fn plain(inner: R) -> Self {
@@ -135,8 +148,8 @@ impl<R: Body<Data = Bytes>> Body for ResponseBody<R> {
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, R::Error>>> {
-        let (mut inner, followed) = match self.project().source.project() {
-            SourceProjection::Relayed { inner, followed } => (inner, followed),
+        let (mut inner, followed, context) = match self.project().source.project() {
+            SourceProjection::Relayed { inner, followed, context } => (inner, followed, context),
             SourceProjection::Own { text } => {
                 return Poll::Ready(text.take().map(|text| Ok(Frame::data(text))));
             }
@@ -145,7 +158,7 @@ impl<R: Body<Data = Bytes>> Body for ResponseBody<R> {
 
         // Read before the poll, as a body may do its work inside it.
         let asked = clock::now();
-        let poll = inner.as_mut().poll_frame(cx);
+        let poll = within(context.as_deref_mut().unwrap_or(&mut None), || inner.as_mut().poll_frame(cx));
         let (chunk, end) = match &poll {
             Poll::Pending => (None, None),
             Poll::Ready(None) => (None, Some(Outcome::Served)),

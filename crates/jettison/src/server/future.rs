@@ -15,6 +15,7 @@ use super::service::Connection;
 use super::start::{Entry, Plan, refuse};
 use super::{RequestBody, ResponseBody};
 use crate::routes::FallbackResponse;
+use crate::wire::Protocol;
 use crate::{Admit, Context, clock, context};
 
 pin_project! {
@@ -110,7 +111,10 @@ where
                     if context.as_ref().is_some_and(|context| context.trail.gave_up) {
                         result.iter_mut().for_each(crate::client::forbid_retry_of_error);
                     }
-                    let answer = held.answer(result);
+                    let mut answer = held.answer(result);
+                    if let Ok(response) = &mut answer {
+                        pass_to_body(context, response);
+                    }
                     state.set(State::Done);
                     return Poll::Ready(answer);
                 }
@@ -130,6 +134,17 @@ where
                 _ => panic!("`ResponseFuture` polled after it completed"),
             }
         }
+    }
+}
+
+/// A gRPC deadline covers the whole call. In HTTP the head has met it, and a stream may go on for hours.
+#[inline]
+fn pass_to_body<R>(context: &mut Option<Context>, response: &mut Response<ResponseBody<R>>) {
+    if response.body().is_followed()
+        && let Some(context) = context.take()
+    {
+        let deadline = context.deadline.filter(|_| Protocol::of(response.headers()) == Protocol::Grpc);
+        response.body_mut().inherit(context.with_deadline(deadline));
     }
 }
 

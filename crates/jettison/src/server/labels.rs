@@ -1,6 +1,7 @@
 //! The trust rules: from what a request claims to what is decided, and back into its headers.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue, Method, Request};
 use jettison_core::{Level, Time, Work};
@@ -29,7 +30,10 @@ pub(super) struct Labels {
 /// The headers that may not say what was decided. Most requests have none, and skip the lookups.
 struct Stale {
     level: bool,
-    timeouts: bool,
+    /// Which of [`Timeout::ALL`] are present.
+    timeouts: [bool; 4],
+    /// From when they no longer hold the time left.
+    timeouts_from: Time,
     tenant: bool,
     /// The tenant was decided here, so the next hop has yet to be told.
     tenant_unsaid: bool,
@@ -55,7 +59,7 @@ impl<B> Arrival<'_, B> {
         let claimed = self.claimed_level();
         let level = self.level(claimed, shared);
         if let Some(count) = claims.held_back.filter(|_| caller.trusted) {
-            shared.counters[level].held_back.fetch_add(count.into(), Relaxed);
+            shared.counters(level).held_back.fetch_add(count.into(), Relaxed);
         }
 
         let claimed_deadline = claims.timeout.map(|timeout| *now + timeout);
@@ -71,7 +75,12 @@ impl<B> Arrival<'_, B> {
             level: claims.level_lines != 1
                 || claims.level != Some(level.name().as_bytes())
                 || claims.baggage_level.is_some(),
-            timeouts: claims.has_timeout_header,
+            timeouts: claims.timeout_headers(),
+            timeouts_from: match believed_deadline {
+                _ if !claims.has_plain_timeout() || believed_deadline != claimed_deadline => Time::ZERO,
+                Some(_) => *now + Duration::from_nanos(1),
+                None => Time::NEVER,
+            },
             tenant: claims.tenant.is_some() && named_tenant.is_none(),
             tenant_unsaid: named_tenant.is_none(),
             // A hop that trusts this one would otherwise take the cohort from the caller's trace id.
@@ -88,7 +97,6 @@ impl<B> Arrival<'_, B> {
         // Services answer these without looking at the key.
         let unproven = unproven.filter(|_| !found.health && request.method() != Method::OPTIONS);
         let cohort = named_cohort.or_else(|| claims.trace_id().filter(|_| caller.trusted).map(Id::trace));
-        let supersede_key = found.route.supersede_by.as_ref();
 
         let work = Work {
             level,
@@ -100,9 +108,7 @@ impl<B> Arrival<'_, B> {
             route: found.class,
             attempt: claims.attempt,
             cost: request.extensions().get::<Cost>().map(|cost| cost.0).or(found.route.cost),
-            supersedes: supersede_key
-                .and_then(|key| key.read(request.uri(), request.headers()))
-                .map(wire::stable_hash),
+            supersedes: self.supersede_key(),
             bulkhead: found.route.bulkhead,
         };
         let context = Context {
@@ -118,6 +124,16 @@ impl<B> Arrival<'_, B> {
             shared.sightings.add(self.sighting(probe.get(), &context));
         }
         Labels { work, context, unproven, stale }
+    }
+
+    /// A retry is older than whatever waits with its key, so it replaces nothing.
+    #[inline]
+    fn supersede_key(&self) -> Option<u64> {
+        let key = self.found.route.supersede_by.as_ref().filter(|_| self.claims.attempt == 0)?;
+        if key.is_address() {
+            return self.caller.address.map(|address| Id::from(address).key());
+        }
+        key.read(self.request.uri(), self.request.headers()).map(wire::stable_hash)
     }
 
     fn sighting(&self, probe: u64, context: &Context) -> Sighting {
@@ -143,7 +159,7 @@ impl<B> Arrival<'_, B> {
         match claimed {
             Some(claimed) if self.caller.trusted || claimed <= allowed => claimed,
             Some(claimed) => {
-                shared.counters[allowed].demoted.fetch_add(1, Relaxed);
+                shared.counters(allowed).demoted.fetch_add(1, Relaxed);
                 if !shared.demotion_logged.swap(true, Relaxed) {
                     tracing::warn!(
                         caller = self.caller.address.map_or_else(|| NO_ADDRESS.into(), |address| address.to_string()),
@@ -156,7 +172,7 @@ impl<B> Arrival<'_, B> {
                 allowed
             }
             None => {
-                shared.counters[allowed].unlabelled.fetch_add(1, Relaxed);
+                shared.counters(allowed).unlabelled.fetch_add(1, Relaxed);
                 allowed
             }
         }
@@ -176,7 +192,7 @@ impl<B> Arrival<'_, B> {
 /// A request extension that states the worker time a request is expected to take, in place of its route's
 /// `cost` or what was learned. Insert it in middleware outside the layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cost(pub std::time::Duration);
+pub struct Cost(pub Duration);
 
 impl Labels {
     /// Makes the headers say what was decided, and how much time is left at `now`.
@@ -185,7 +201,9 @@ impl Labels {
         if self.stale.level {
             wire::write_level(headers, self.context.level);
         }
-        self.write_timeouts(now, headers);
+        if now >= self.stale.timeouts_from {
+            self.write_timeouts(now, headers);
+        }
         if self.stale.tenant {
             headers.remove(wire::TENANT);
         }
@@ -214,24 +232,15 @@ impl Labels {
     }
 
     fn write_timeouts(&self, now: Time, headers: &mut HeaderMap) {
-        if self.stale.timeouts {
-            for timeout in Timeout::ALL {
-                // gRPC requires its timeout to be passed on, whoever set it.
-                let deadline =
-                    if timeout == Timeout::Grpc { self.work.deadline } else { self.context.deadline };
-                match deadline {
-                    Some(deadline) if headers.contains_key(timeout.name()) => {
-                        timeout.write(headers, deadline - now)
-                    }
-                    Some(_) => {}
-                    None => drop(headers.remove(timeout.name())),
+        for (timeout, is_present) in Timeout::ALL.into_iter().zip(self.stale.timeouts) {
+            // gRPC requires its timeout to be passed on, whoever set it.
+            match if timeout == Timeout::Grpc { self.work.deadline } else { self.context.deadline } {
+                Some(deadline) if is_present || timeout == Timeout::Request => {
+                    timeout.write(headers, deadline - now)
                 }
+                None if is_present => drop(headers.remove(timeout.name())),
+                _ => {}
             }
-        }
-        if let Some(deadline) = self.context.deadline
-            && !headers.contains_key(Timeout::Request.name())
-        {
-            Timeout::Request.write(headers, deadline - now);
         }
     }
 }

@@ -4,6 +4,7 @@
 mod body;
 mod exchange;
 mod future;
+mod handle;
 mod labels;
 mod messages;
 mod names;
@@ -27,6 +28,7 @@ use jettison_core::Policy;
 
 pub use self::body::{RequestBody, ResponseBody};
 pub use self::future::ResponseFuture;
+use self::handle::Handles;
 pub use self::labels::Cost;
 pub use self::peer::Peer;
 pub use self::places::StreamSeat;
@@ -48,7 +50,7 @@ use crate::{Gate, Id};
 /// [`RequestBody`], through which the layer sees time spent waiting on the client.
 #[derive(Clone)]
 pub struct ServerLayer {
-    shared: Arc<Shared>,
+    shared: Arc<Handles>,
     mode: Mode,
 }
 
@@ -67,7 +69,7 @@ impl ServerLayer {
 
     /// A layer with the policy's routes, trust and bounds. What [`Policy::validate`] objects to is logged.
     pub fn from_policy(policy: &Policy) -> Self {
-        Self { shared: Arc::new(Shared::new(policy)), mode: Mode::default() }
+        Self { shared: Arc::new(Handles::new(Shared::new(policy))), mode: Mode::default() }
     }
 
     /// Trusts every caller except the policy's `proxies`, as `internal_listen` does in the proxy. Use it

@@ -6,20 +6,20 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use jettison_core::{Refusal, Time, Work};
 
-use super::shared::Shared;
+use super::handle::Handle;
 
 pub(super) struct Seat {
-    shared: Arc<Shared>,
+    shared: Arc<Handle>,
     tenant: u64,
 }
 
 impl Seat {
-    pub(super) fn request(shared: &Arc<Shared>, work: &Work) -> Result<Self, Refusal> {
+    pub(super) fn request(shared: &Arc<Handle>, work: &Work) -> Result<Self, Refusal> {
         shared.seats.lock().request(work)?;
         Ok(Self { shared: shared.clone(), tenant: work.tenant })
     }
 
-    pub(super) fn take(shared: &Arc<Shared>, tenant: u64) -> Self {
+    pub(super) fn take(shared: &Arc<Handle>, tenant: u64) -> Self {
         shared.seats.lock().take(tenant);
         Self { shared: shared.clone(), tenant }
     }
@@ -45,12 +45,12 @@ impl fmt::Debug for StreamSeat {
 }
 
 pub(super) struct HealthPass {
-    shared: Arc<Shared>,
+    shared: Arc<Handle>,
     tenant: u64,
 }
 
 impl HealthPass {
-    pub(super) fn request(shared: &Arc<Shared>, now: Time, tenant: u64) -> Option<Self> {
+    pub(super) fn request(shared: &Arc<Handle>, now: Time, tenant: u64) -> Option<Self> {
         shared.allowance.lock().request(now, tenant).then(|| {
             shared.health_checks.fetch_add(1, Relaxed);
             Self { shared: shared.clone(), tenant }

@@ -75,7 +75,7 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let now = clock::now();
-        let ServerLayer { shared, mode } = &self.layer;
+        let (shared, mode) = (self.layer.shared.local(), &self.layer.mode);
         let settings = shared.settings.load();
         let claims = Claims::read(request.headers());
         let found = settings.routes.find(request.method(), request.uri(), request.headers());

@@ -3,8 +3,9 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use arc_swap::ArcSwap;
-use jettison_core::{Allowance, PerLevel, Policy, Seats, Shapes, Vouched};
+use jettison_core::{Allowance, Level, PerLevel, Policy, Seats, Shapes, Vouched};
 use parking_lot::Mutex;
+use thread_local::ThreadLocal;
 
 use super::sightings::Sightings;
 use super::sweeper::Sweeper;
@@ -23,7 +24,7 @@ pub(super) struct Shared {
     pub(super) sweeper: Sweeper,
     pub(super) sightings: Sightings,
     pub(super) watch: Watch,
-    pub(super) counters: PerLevel<Counters>,
+    pub(super) counters: ThreadLocal<PerLevel<Counters>>,
     pub(super) health_checks: AtomicU64,
     pub(super) demotion_logged: AtomicBool,
     always_shadow: AtomicBool,
@@ -36,7 +37,7 @@ pub(super) struct Settings {
     pub(super) tenants: Tenants,
 }
 
-/// On a cache line of its own, since unlabelled traffic writes to it with every request.
+/// One thread's counts, on a cache line of their own, since unlabelled traffic writes with every request.
 #[derive(Default)]
 #[repr(align(64))]
 pub(super) struct Counters {
@@ -60,11 +61,16 @@ impl Shared {
             sweeper: Sweeper::default(),
             sightings: Sightings::default(),
             watch: Watch::new(),
-            counters: PerLevel::default(),
+            counters: ThreadLocal::new(),
             health_checks: AtomicU64::new(0),
             demotion_logged: AtomicBool::new(false),
             always_shadow: AtomicBool::new(false),
         }
+    }
+
+    #[inline]
+    pub(super) fn counters(&self, level: Level) -> &Counters {
+        &self.counters.get_or_default()[level]
     }
 
     pub(super) fn reload(&self, policy: &Policy) {

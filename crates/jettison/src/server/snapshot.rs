@@ -53,14 +53,14 @@ pub struct RequestCounts {
 }
 
 impl RequestCounts {
-    pub(super) fn of(counters: &Counters) -> Self {
-        Self {
-            unlabelled: counters.unlabelled.load(Relaxed),
-            demoted: counters.demoted.load(Relaxed),
-            degraded: counters.degraded.load(Relaxed),
-            fallbacks: counters.fallbacks.load(Relaxed),
-            would_refuse: counters.would_refuse.load(Relaxed),
-            held_back: counters.held_back.load(Relaxed),
-        }
+    pub(super) fn of<'a>(threads: impl Iterator<Item = &'a Counters>) -> Self {
+        threads.fold(Self::default(), |sum, own| Self {
+            unlabelled: sum.unlabelled + own.unlabelled.load(Relaxed),
+            demoted: sum.demoted + own.demoted.load(Relaxed),
+            degraded: sum.degraded + own.degraded.load(Relaxed),
+            fallbacks: sum.fallbacks + own.fallbacks.load(Relaxed),
+            would_refuse: sum.would_refuse + own.would_refuse.load(Relaxed),
+            held_back: sum.held_back + own.held_back.load(Relaxed),
+        })
     }
 }

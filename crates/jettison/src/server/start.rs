@@ -10,6 +10,7 @@ use jettison_core::{Refusal, Shape, StreamHint, Time};
 use tower::Service;
 
 use super::exchange::{Exchange, Held};
+use super::handle::Handle;
 use super::labels::Labels;
 use super::places::{HealthPass, Seat, StreamSeat};
 use super::service::Connection;
@@ -21,7 +22,7 @@ use crate::{Admit, Id, Slot, context};
 
 /// Everything about a request that is settled before it waits.
 pub(super) struct Plan {
-    pub(super) shared: Arc<Shared>,
+    pub(super) shared: Arc<Handle>,
     pub(super) mode: Mode,
     pub(super) labels: Labels,
     pub(super) kind: Kind,
@@ -76,7 +77,7 @@ impl Plan {
         }
         let (slot, refusal) = self.shared.gate.force(work);
         if no_seat || refusal.is_some() {
-            self.shared.counters[work.level].would_refuse.fetch_add(1, Relaxed);
+            self.shared.counters(work.level).would_refuse.fetch_add(1, Relaxed);
         }
         slot
     }
@@ -106,7 +107,7 @@ impl Plan {
         let Self { shared, mode, mut labels, kind, seat } = self;
         if matches!(&entry, Entry::Slot(slot) if slot.should_degrade()) {
             labels.context.degrade = true;
-            shared.counters[labels.work.level].degraded.fetch_add(1, Relaxed);
+            shared.counters(labels.work.level).degraded.fetch_add(1, Relaxed);
         }
         labels.write(now, request.headers_mut());
         if let Some(seat) = seat.as_ref().filter(|_| kind.hint == StreamHint::Asked) {
@@ -118,7 +119,6 @@ impl Plan {
         } else {
             // The handler's own calls then share a cohort, and so succeed or fail together.
             labels.context.cohort.get_or_insert_with(Id::random);
-            request.extensions_mut().insert(labels.context.clone());
             Some(labels.context)
         };
 
@@ -141,6 +141,6 @@ pub(super) fn refuse(
     let Some(fallback) = fallback.filter(|_| protocol == Protocol::Http) else {
         return wire::refusal_response(refusal, protocol);
     };
-    shared.counters[refusal.level].fallbacks.fetch_add(1, Relaxed);
+    shared.counters(refusal.level).fallbacks.fetch_add(1, Relaxed);
     fallback.in_place_of(refusal)
 }

@@ -10,6 +10,7 @@ use jettison_core::monitor::{Backlog, Calls, Monitor, Outside, Verdict};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
+use super::handle::Handles;
 use super::names::Names;
 use super::shared::Shared;
 use super::{RequestCounts, ServerLayer, Snapshot};
@@ -102,7 +103,8 @@ impl Shared {
         // Everything is read under this lock, so that the windows see counts only rise.
         let mut windows = self.watch.windows.lock();
         let ((monitor, calls), now) = (&mut **windows, clock::now());
-        let requests = PerLevel::from_fn(|level| RequestCounts::of(&self.counters[level]));
+        let requests =
+            PerLevel::from_fn(|level| RequestCounts::of(self.counters.iter().map(|own| &own[level])));
         let streams = self.seats.lock().snapshot();
         let outside = PerLevel::from_fn(|level| Outside {
             held_back: requests[level].held_back,
@@ -159,7 +161,7 @@ fn free_name(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
 }
 
 /// Runs while the layer exists. If its runtime shuts down first, the next request for a page starts another.
-struct Task(Weak<Shared>);
+struct Task(Weak<Handles>);
 
 impl Task {
     async fn run(self) {

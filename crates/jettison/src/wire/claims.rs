@@ -28,8 +28,10 @@ pub(crate) struct Claims<'a> {
     pub(crate) degrade: bool,
     /// How many `criticality` lines there are.
     pub(crate) level_lines: usize,
-    /// Whether any timeout header is present, well-formed or not.
-    pub(crate) has_timeout_header: bool,
+    /// A bit for each timeout header that is present, well-formed or not.
+    timeout_headers: u8,
+    /// The timeouts differ from a single `request-timeout-ms` as we would write it.
+    has_odd_timeout: bool,
 }
 
 impl<'a> Claims<'a> {
@@ -80,9 +82,22 @@ impl<'a> Claims<'a> {
         id.try_into().ok().filter(|_| valid)
     }
 
+    /// Which of [`Timeout::ALL`] are present, well-formed or not.
+    pub(crate) fn timeout_headers(&self) -> [bool; 4] {
+        Timeout::ALL.map(|header| self.timeout_headers & 1 << header as u8 != 0)
+    }
+
+    /// Whether the headers can be passed on as they are, if [`timeout`](Self::timeout) is the time left.
+    pub(crate) fn has_plain_timeout(&self) -> bool {
+        !self.has_odd_timeout
+    }
+
     fn note_timeout(&mut self, header: Timeout, value: &HeaderValue) {
-        self.has_timeout_header = true;
-        self.timeout = self.timeout.into_iter().chain(header.parse(value)).min();
+        let timeout = header.parse(value);
+        let is_plain = header == Timeout::Request && value.len() < 10 && timeout > Some(Duration::ZERO);
+        self.has_odd_timeout |= self.timeout_headers != 0 || !is_plain;
+        self.timeout_headers |= 1 << header as u8;
+        self.timeout = self.timeout.into_iter().chain(timeout).min();
     }
 
     fn note_attempts(&mut self, value: &HeaderValue, counted_from: u64) {

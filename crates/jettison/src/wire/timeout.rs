@@ -36,12 +36,12 @@ impl Timeout {
 
     /// The header's name.
     pub const fn name(self) -> HeaderName {
-        HeaderName::from_static(match self {
-            Self::Request => "request-timeout-ms",
-            Self::Grpc => "grpc-timeout",
-            Self::Connect => "connect-timeout-ms",
-            Self::Envoy => "x-envoy-expected-rq-timeout-ms",
-        })
+        match self {
+            Self::Request => const { HeaderName::from_static("request-timeout-ms") },
+            Self::Grpc => const { HeaderName::from_static("grpc-timeout") },
+            Self::Connect => const { HeaderName::from_static("connect-timeout-ms") },
+            Self::Envoy => const { HeaderName::from_static("x-envoy-expected-rq-timeout-ms") },
+        }
     }
 
     /// The time that `value` gives, or `None` if it is malformed or means "no timeout".

@@ -45,7 +45,6 @@ async fn the_level_follows_the_trust_rules() {
         let call = seen(address, path, headers).await;
         assert_eq!(call.header("criticality"), Some(level.name()), "{address} {headers:?}");
         assert_eq!(call.context.as_ref().map(Context::level), Some(level));
-        assert_eq!(call.request.extensions().get(), call.context.as_ref());
     }
     assert_eq!(Context::current(), None);
 }

@@ -120,6 +120,21 @@ async fn a_newer_request_supersedes_only_its_own_tenants_with_the_same_key() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_address_can_be_the_key_and_a_retry_supersedes_nothing() {
+    let policy =
+        "limit.fixed = 1\ntrust = ['192.0.2.0/24']\nroutes = [{ path = '/s', supersede_by = 'address' }]";
+    let mut harness = Harness::new(policy);
+    let _busy = harness.occupy().await;
+    let mut answers = Vec::new();
+    for (host, attempt) in [(1, "0"), (2, "0"), (1, "0"), (2, "1")] {
+        let headers = [("jettison-tenant", "acme"), ("jettison-attempt", attempt)];
+        answers.push(harness.send(request_from(&format!("192.0.2.{host}"), "/s", &headers)).await);
+    }
+    let finished: Vec<bool> = answers.iter().map(|answer| answer.is_finished()).collect();
+    assert_eq!(finished, [true, false, false, false]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn among_equals_the_higher_cost_hint_is_refused_first() {
     let mut harness =
         Harness::new("limit = { fixed = 1, queue = 1 }\nroutes = [{ path = '/report', cost = '2s' }]");

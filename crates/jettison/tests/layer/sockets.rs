@@ -3,8 +3,8 @@
 use std::convert::Infallible;
 use std::net::SocketAddr;
 
+use axum::Router;
 use axum::routing::post;
-use axum::{Extension, Router};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use jettison::{Context, Level, Peer, Work};
@@ -40,8 +40,7 @@ async fn post_raw(address: SocketAddr, rest: &str) -> String {
 #[tokio::test]
 async fn axum_gives_the_peers_address_and_a_refused_upload_is_not_invited() {
     let (layer, (listener, address)) = (layer(POLICY), listen().await);
-    let echo =
-        async |Extension(context): Extension<Context>, body: String| format!("{body} {}", context.level());
+    let echo = async |context: Context, body: String| format!("{body} {}", context.level());
     let app = Router::new().route("/", post(echo)).layer(layer.clone());
     tokio::spawn(
         axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>()).into_future(),

@@ -172,3 +172,22 @@ async fn a_slow_reader_of_work_gives_no_sample_and_in_the_end_loses_its_slot() {
     }
     assert_eq!(harness.snapshot().gate.latency_seconds, None);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_streaming_body_keeps_the_level_and_only_a_grpc_deadline() {
+    let mut harness = Harness::with_layer(layer("").internal());
+    for (content_type, has_deadline) in [(EVENTS, false), (GRPC, true)] {
+        let (mut sender, body) = open_body();
+        let body = body.map_frame(|_| {
+            let context = jettison::Context::current().unwrap();
+            let text = format!("{} {}", context.level(), context.deadline().is_some());
+            http_body::Frame::data(bytes::Bytes::from(text))
+        });
+        sender.send_data(EMPTY_MESSAGE).await.unwrap();
+        drop(sender);
+        let labels = [content_type, ("criticality", "sheddable"), ("request-timeout-ms", "100")];
+        let head = response(200, &[content_type]).map(|_| axum::body::Body::new(body));
+        let answer = harness.exchange(request("/feed", &labels), head).await;
+        assert_eq!(text(answer).await, format!("sheddable {has_deadline}"));
+    }
+}

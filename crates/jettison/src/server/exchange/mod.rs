@@ -15,9 +15,9 @@ use jettison_core::{Evidence, Outcome, Shape, StreamHint, Time, Work};
 
 pub(super) use self::held::{Followed, Held, Link};
 use self::stopwatch::Stopwatch;
+use super::handle::Handle;
 use super::messages::Messages;
 use super::places::{HealthPass, Seat};
-use super::shared::Shared;
 use super::start::{Entry, Kind};
 use super::verdict::{Head, Rest};
 use crate::wire::Protocol;
@@ -29,7 +29,7 @@ const SAMPLED_CHUNKS: u32 = 8;
 const NEGLIGIBLE_WAIT: Duration = Duration::from_millis(1);
 
 pub(super) struct Exchange {
-    shared: Arc<Shared>,
+    shared: Arc<Handle>,
     work: Work,
     /// A key that the service has yet to accept.
     pub(super) unproven: Option<u64>,
@@ -56,7 +56,7 @@ pub(super) struct Exchange {
 impl Exchange {
     #[inline]
     pub(super) fn begin(
-        shared: Arc<Shared>,
+        shared: Arc<Handle>,
         now: Time,
         work: Work,
         kind: Kind,

@@ -3,6 +3,7 @@
 mod connections;
 mod dependencies;
 mod drill;
+mod failures;
 mod forwarding;
 mod harness;
 mod http2;

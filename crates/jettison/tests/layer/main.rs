@@ -8,6 +8,7 @@ mod load;
 mod outcomes;
 mod pressure;
 mod refusals;
+mod reported;
 mod slots;
 #[cfg(all(feature = "axum", feature = "tonic"))]
 mod sockets;

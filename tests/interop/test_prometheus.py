@@ -56,5 +56,6 @@ def test_prometheus_scrapes_every_metric_that_the_rules_use_and_raises_an_alert(
     wait_until(lambda: query("ALERTS{alertname='JettisonProtectedWorkShed', level='critical'}"))
     wait_until(lambda: query("jettison_tenant_requests_total{outcome='shed'} == 3"))
     assert query("jettison_tenant_requests_total{outcome='shed'} == 3")[0]["metric"]["tenant"] == TENANT
+    subprocess.run(["promtool", "check", "metrics"], input=curl(proxy.admin_url + "metrics").body, check=True)
     assert query("sum(jettison_queue_time_seconds_count) == sum(jettison_admitted_total)")
     assert query("histogram_quantile(0.5, jettison_service_time_seconds_bucket{level='critical'}) > 0")

@@ -40,9 +40,7 @@ async fn status_is_the_snapshot_and_is_kept_off_the_probes_address() {
 async fn metrics_count_refusals_by_level_and_reason() {
     let (admin, _busy) = overloaded().await;
     let (_, metrics) = page(&admin.probes_only(), "/metrics").await;
-    for line in
-        [r#"jettison_refused_total{level="sheddable",reason="overload"} 1"#, "jettison_limit 1", "# EOF"]
-    {
+    for line in [r#"jettison_refused_total{level="sheddable",reason="overload"} 1"#, "jettison_limit 1"] {
         assert!(metrics.lines().any(|other| other == line), "{line} is not in {metrics}");
     }
 }

@@ -3,7 +3,6 @@
 use std::fmt;
 
 use jettison_core::{Reason, Standing};
-use prometheus_client::metrics::counter::ConstCounter;
 
 use super::page::{Buckets, Page, count, gauge, real};
 use crate::Snapshot;
@@ -45,9 +44,6 @@ pub(super) fn outcomes(page: &mut Page<'_>, snapshot: &Snapshot) -> fmt::Result 
     page.by_level("fallbacks", "Refusals answered with a fallback.", |l| count(requests[l].fallbacks))?;
     page.by_level("would_refuse", "Refusals that shadow mode held back.", |l| {
         count(requests[l].would_refuse)
-    })?;
-    page.by_level("wait_seconds", "Time that admitted requests waited.", |l| {
-        ConstCounter::new(levels[l].wait_seconds)
     })?;
     page.by_level("queue_time_seconds", "Each admitted request's wait.", |l| Buckets(&totals[l].waits))?;
     page.by_level("service_time_seconds", "Time that a sample of served requests held a slot.", |l| {

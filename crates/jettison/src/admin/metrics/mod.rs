@@ -7,13 +7,14 @@ mod surroundings;
 use std::fmt;
 
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, text};
+use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
 use prometheus_client::registry::Registry;
 
 use self::page::Page;
 use crate::ServerLayer;
 
-pub(super) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+/// Every scraper reads this format. Those that know no OpenMetrics would take its counters for untyped.
+pub(super) const CONTENT_TYPE: &str = prometheus_text::CONTENT_TYPE;
 
 /// A layer's metrics, for `Registry::register_collector` if you have a `prometheus-client` registry of
 /// your own. They are read when scraped, and cost requests nothing.
@@ -30,7 +31,7 @@ impl Metrics {
     pub(super) fn render(self) -> String {
         let (mut registry, mut page) = (Registry::default(), String::new());
         registry.register_collector(Box::new(self));
-        text::encode(&mut page, &registry).expect("writing to a string cannot fail");
+        prometheus_text::encode(&mut page, &registry).expect("writing to a string cannot fail");
         page
     }
 }

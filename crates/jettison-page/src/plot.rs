@@ -89,7 +89,9 @@ impl Drawn {
             for run in &runs[index] {
                 let heights = run.iter().map(|&(time, _, height)| (time, height));
                 if !series[index].mark.is_area() {
-                    plot.draw_series(LineSeries::new(heights, stand_in(index)))?;
+                    // A lone point becomes a line of no length, which its round ends make a dot.
+                    let points = heights.cycle().take(run.len().max(2));
+                    plot.draw_series(LineSeries::new(points, stand_in(index)))?;
                     continue;
                 }
                 let outline: Vec<_> =

@@ -4,11 +4,8 @@ use jettison_page::words::{duration, number, percent};
 use serde::Serialize;
 
 use super::answers::{Buffer, FullPolicy};
-use super::decision::{Decision, Load, Response};
+use super::decision::{Decision, Load, PATIENCE_SECONDS, Response};
 use super::snippets;
-
-/// Few callers wait longer than this.
-const PATIENCE_SECONDS: f64 = 30.0;
 
 #[derive(Debug, Serialize)]
 pub struct Advice {
@@ -77,9 +74,15 @@ fn summary(response: Response, load: Option<Load>) -> String {
         (Response::CircuitBreaker, _) => {
             "Use a circuit breaker. One dependency is failing, so stop calling it and keep the rest working.".into()
         }
-        (Response::Buffer, Some(items)) if items > 0.0 => {
-            format!("Use a buffer of {} items. The burst ends soon enough to be waited out.", number(items))
-        }
+        (Response::Buffer, Some(items)) if items > 0.0 => match load.and_then(|load| load.longest_wait()) {
+            Some(wait) if wait > PATIENCE_SECONDS => format!(
+                "Use a buffer of {} items, for work that can wait {}. Few callers wait that long, so the \
+                 configuration queues requests for {PATIENCE_SECONDS} s and refuses the rest.",
+                number(items),
+                duration(wait)
+            ),
+            _ => format!("Use a buffer of {} items. The burst ends soon enough to be waited out.", number(items)),
+        },
         (Response::Buffer, _) => {
             "These rates are no overload. Use a small bounded buffer, for the bursts that an average hides.".into()
         }
@@ -179,12 +182,6 @@ fn arithmetic(response: Response, load: Option<Load>) -> Vec<String> {
             duration(seconds)
         ));
         lines.push(format!("The last of them waits {} ÷ {service} = {}.", number(items), duration(wait)));
-        if response == Response::Buffer && wait > PATIENCE_SECONDS {
-            lines.push(
-                "Few callers wait that long. If yours do not, treat this as sustained: --lasts forever."
-                    .into(),
-            );
-        }
     }
     lines.push(format!(
         "A buffer of C items lasts C ÷ {excess} seconds, so against sustained overload none is big enough."

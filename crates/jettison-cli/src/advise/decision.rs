@@ -9,6 +9,8 @@ use crate::scenarios::positive;
 
 /// From a minute on, an overload is no burst of seconds.
 const BURST_SECONDS: f64 = 60.0;
+/// Few callers wait longer than this.
+pub const PATIENCE_SECONDS: f64 = 30.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]

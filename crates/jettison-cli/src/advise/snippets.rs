@@ -2,13 +2,12 @@
 
 use jettison::policy::LimitPolicy;
 
-use super::decision::{Decision, Load, Response};
+use super::decision::{Decision, Load, PATIENCE_SECONDS, Response};
 
 /// Seconds that the example gives a call to a dependency.
 pub const CALL_TIMEOUT: f64 = 2.0;
 /// Real bursts are not as even as the arithmetic's.
 const MARGIN: f64 = 1.5;
-const LONGEST_WAIT: f64 = 86_400.0;
 const LARGEST_QUEUE: f64 = 1e9;
 
 const ADDRESSES: &str = "listen = \"127.0.0.1:8080\"\nupstream = \"http://127.0.0.1:3000\"\n";
@@ -56,8 +55,8 @@ fn dependency() -> String {
 }
 
 fn queue(load: Load) -> String {
-    let wait = (load.longest_wait().unwrap_or(0.0) * MARGIN).ceil().clamp(1.0, LONGEST_WAIT);
-    let items = (load.backlog().unwrap_or(0.0) * MARGIN).max(load.service).ceil().min(LARGEST_QUEUE);
+    let wait = (load.longest_wait().unwrap_or(0.0) * MARGIN).ceil().clamp(1.0, PATIENCE_SECONDS);
+    let items = (wait * load.service).ceil().min(LARGEST_QUEUE);
     // The usual queue is long enough for most bursts, and the wait bounds it anyway.
     let limit = match items > LimitPolicy::default().queue.into() {
         true => format!("\n[limit]\nqueue = {items}\n"),
@@ -65,7 +64,7 @@ fn queue(load: Load) -> String {
     };
     format!(
         "{limit}\n[levels.critical]  # the level of unlabelled requests\n\
-         max_wait = \"{wait}s\"  # the longest wait, with a margin\n\
+         max_wait = \"{wait}s\"  # the longest wait, with a margin, as far as callers will wait\n\
          may_wait = \"{wait}s\"  # so that such a burst raises no alert\n"
     )
 }

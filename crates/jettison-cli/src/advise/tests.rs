@@ -60,6 +60,15 @@ fn the_arithmetic_sizes_the_buffer() {
 }
 
 #[test]
+fn requests_are_not_queued_for_longer_than_callers_wait() {
+    let advice = advise("--one-dependency no --arrival 100000 --service 8000 --lasts 50s").unwrap();
+    assert!(advice.summary.contains("4,600,000 items, for work that can wait"), "{}", advice.summary);
+    let policy = policy_file::parse(&advice.config.unwrap()).unwrap();
+    assert_eq!(policy.levels[Level::Critical].max_wait.map(|wait| wait.as_secs()), Some(30));
+    assert_eq!(policy.limit.queue, 240_000);
+}
+
+#[test]
 fn extreme_rates_still_give_valid_snippets() {
     for rates in ["500 --service 800", "800 --service 800", "1e12 --service 0.001", "0.002 --service 0.001"] {
         let advice = advise(&format!("--one-dependency no --lasts 30s --arrival {rates}")).unwrap();

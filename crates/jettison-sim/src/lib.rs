@@ -1,5 +1,6 @@
 //! Scenarios, modelled services and scoring. The real gate runs on virtual time, repeatably from a seed.
 
+pub mod arrivals;
 mod chain;
 mod engine;
 mod figure;

@@ -18,7 +18,8 @@ pub struct Scenario {
     /// What it shows.
     #[serde(default)]
     pub about: String,
-    /// How long traffic arrives.
+    /// How long traffic arrives. Zero until it is known, since recorded traffic has a length of its own.
+    #[serde(default)]
     pub seconds: f64,
     /// Tasks that start before this second are not scored.
     #[serde(default)]
@@ -168,6 +169,9 @@ impl Scenario {
     }
 
     fn check(&self) -> Result<(), String> {
+        if self.seconds == 0.0 {
+            return Err("seconds is missing, or 0: say how long traffic arrives".into());
+        }
         within("seconds", self.seconds, 0.001, MOST_SECONDS)?;
         if !(0.0..self.seconds).contains(&self.score_from) {
             return Err(format!("score_from is {}; it must be from 0 to less than seconds", self.score_from));

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use jettison::Standing;
-use jettison_page::words::percent;
+use jettison_page::words::{number, percent};
 use jettison_sim::{Figure, Scenario};
 use serde::Serialize;
 
@@ -101,6 +101,13 @@ impl Rehearsal {
             }
             [ref only] => format!("{kind} requests served: {only}."),
             _ => return "No request was scored.".into(),
+        };
+        let judged = self.runs[0].rows().filter(|(level, _)| level.is_protected() == protected);
+        let served = match judged.map(|(_, row)| row.excused).sum::<u64>() {
+            0 => served,
+            excused => {
+                format!("{served} Over quota or superseded, which is no loss: {}.", number(excused as f64))
+            }
         };
         let budgets = match self.runs[0].broken_budgets() {
             broken if broken.is_empty() => "Every loss budget held.".into(),

@@ -86,7 +86,8 @@ impl Run {
         let when =
             self.window.map(|window| format!(" in its worst {}", duration(window))).unwrap_or_default();
         for (level, row) in self.rows() {
-            let Budgeted { budget, judgement, lost, .. } = self.budgets[level];
+            let Budgeted { budget, judgement, lost, ref name, .. } = self.budgets[level];
+            let level = name.as_deref().unwrap_or(level.name());
             if judgement.lost_too_much {
                 broken.push(format!(
                     "{level} lost {}{when} and may lose {}",

@@ -1,6 +1,5 @@
 //! Reads scenarios for `simulate` and `drill`, and fits them to the user's policy and recorded traffic.
 
-mod arrivals;
 mod replay;
 
 use std::collections::BTreeMap;
@@ -12,7 +11,6 @@ use jettison::routes::Routes;
 use jettison::{Policy, policy_file};
 use jettison_sim::{RouteSettings, Scenario, Stream};
 
-use self::arrivals::Reading;
 use crate::check;
 use crate::report::Rehearsal;
 
@@ -26,11 +24,8 @@ pub struct Args {
     /// The same seed gives the same arrivals
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// Take arrival times from a CSV file with a row for each request
-    #[arg(long, value_name = "FILE", help_heading = "Replaying")]
-    replay: Option<PathBuf>,
     #[command(flatten)]
-    reading: Reading,
+    replaying: replay::Args,
 }
 
 /// What every scenario of one command is run under.

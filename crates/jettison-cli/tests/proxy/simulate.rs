@@ -23,6 +23,8 @@ fn the_policys_routes_names_and_quotas_apply() {
     assert!(without["critical"]["served"].as_u64() < Some(100));
     assert!((290..=320).contains(&with["critical_plus"]["served"].as_u64().unwrap()));
     assert_eq!(json["s"]["standing"], "expected", "being over quota is no loss");
+    let verdict = json["s"]["verdict"].as_str().unwrap();
+    assert!(verdict.contains(&format!("no loss: {}.", with["critical_plus"]["excused"])), "{verdict}");
 }
 
 #[test]
@@ -43,6 +45,18 @@ fn every_row_of_a_spreadsheets_file_is_replayed_at_its_level() {
         ["critical", "sheddable"].map(|level| json["s"]["levels"][level]["served"].as_u64()),
         [Some(2), Some(1)]
     );
+}
+
+#[test]
+fn a_replay_needs_no_length_and_shares_its_rows_as_the_rates_say() {
+    let folder = Folder::new();
+    let streams = "streams = [{ rate = 1 }, { level = 'sheddable', rate = 9 }]";
+    folder.put("s.toml", &format!("cost_ms = {{ a = 20 }}\n{streams}"));
+    folder.put("t.csv", &(0..1000).map(|second| format!("{second}.5\n")).collect::<String>());
+    let (_, json, errors) = report(&folder, "simulate s.toml --replay t.csv");
+    let served = ["critical", "sheddable"].map(|level| json["s"]["levels"][level]["served"].as_u64());
+    assert!(matches!(served, [Some(few @ 70..130), Some(many)] if few + many == 1000), "{served:?} {errors}");
+    assert!(report(&folder, "simulate s.toml").2.contains("seconds is missing"));
 }
 
 #[test]

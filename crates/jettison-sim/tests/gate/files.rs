@@ -57,5 +57,5 @@ fn a_bad_file_is_refused_with_its_cause() {
         let error = Scenario::parse_all(&SURGE.replace(from, to), "bad").unwrap_err().to_string();
         assert!(error.contains(cause), "{to}: {error}");
     }
-    assert!(Scenario::parse_all("", "empty").unwrap_err().to_string().contains("missing field `seconds`"));
+    assert!(Scenario::parse_all("", "empty").unwrap_err().to_string().contains("missing field `streams`"));
 }

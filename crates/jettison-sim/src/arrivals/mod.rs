@@ -7,49 +7,43 @@ mod table;
 mod tests;
 
 use anyhow::{Context, ensure};
-use jettison::{Level, Policy};
+use jettison_core::{Level, Policy};
 
 use self::table::{Cell, Table};
-use super::positive;
 
 const NANOS: i128 = 1_000_000_000;
 
 /// How to read a file that leaves room for doubt.
-#[derive(clap::Args, Default)]
-#[group(skip)]
-#[command(next_help_heading = "Replaying")]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reading {
-    /// The column of arrival times, by name or by number from 1
-    #[arg(long, value_name = "COLUMN")]
-    time_column: Option<String>,
-    /// What the times are: s, ms, us, ns, days, or a pattern such as "%d/%m/%Y %H:%M:%S%.f"
-    #[arg(long, value_name = "FORMAT")]
-    time_format: Option<String>,
-    /// Replay this many times faster
-    #[arg(long, value_name = "TIMES", value_parser = positive)]
-    speed: Option<f64>,
+    /// The column of arrival times, by name or by number from 1.
+    pub time_column: Option<String>,
+    /// A unit such as `ms`, or a `strptime` pattern.
+    pub time_format: Option<String>,
+    /// How many times faster to replay.
+    pub speed: Option<f64>,
 }
 
 /// One recorded request.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Row {
+    /// When it arrives, from the start of the run.
     pub second: f64,
+    /// Its level, if the file has a column of them.
     pub level: Option<Level>,
 }
 
+/// A file's requests.
 #[derive(Debug)]
 pub struct Arrivals {
-    /// In order of time.
+    /// In order of time, and never empty.
     pub rows: Vec<Row>,
     /// What was read and how, so that a misreading is seen.
     pub summary: String,
 }
 
 impl Reading {
-    pub fn is_given(&self) -> bool {
-        self.time_column.is_some() || self.time_format.is_some() || self.speed.is_some()
-    }
-
+    /// Reads a file's text, with the level names of `policy`. An error names the line and the way out.
     pub fn read(&self, text: &str, policy: &Policy) -> anyhow::Result<Arrivals> {
         let table = Table::read(text, self.time_column.as_deref())?;
         let format = self.time_format.as_deref();

@@ -1,4 +1,4 @@
-use jettison::{Level, Policy};
+use jettison_core::{Level, Policy};
 
 use super::Reading;
 

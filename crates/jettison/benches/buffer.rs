@@ -1,7 +1,7 @@
 //! What an item costs in a buffer, beside `tokio::sync::mpsc`, `flume` and `async-channel`.
 //!
-//! Prints a table of nanoseconds for each item sent, at each of two bounds, the fastest of interleaved rounds. Arguments keep only
-//! the rows whose names contain one of them.
+//! Prints a table of nanoseconds for each item sent, at each of two bounds: the median of interleaved rounds.
+//! Arguments keep only the rows whose names contain one of them.
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
@@ -176,13 +176,16 @@ fn main() {
     let columns = |row: &Row, bound| shapes.map(|shape| row.1(&runtime, (shape, bound))).concat();
     let round = || rows.iter().map(|row| BOUNDS.map(|bound| columns(row, bound))).collect::<Vec<_>>();
     let rounds = [(); ROUNDS].map(|()| round());
-    println!("| | Full | Overloaded | 1 producer | 4 producers |\n|---|--:|--:|--:|--:|");
+    println!(
+        "| ns an item, bound 16 / 1,000,000 | Full | Overloaded | 1 producer | 4 producers |\n|---|--:|--:|--:|--:|"
+    );
     for (row, (name, _)) in rows.iter().enumerate() {
-        let fastest = |bound: usize, column: usize| {
-            rounds.iter().map(|round| round[row][bound][column]).fold(f64::INFINITY, f64::min)
+        let median = |bound: usize, column: usize| {
+            let mut times = rounds.each_ref().map(|round| round[row][bound][column]);
+            times.sort_by(f64::total_cmp);
+            times[ROUNDS / 2]
         };
-        let cells =
-            [0, 1, 2, 3].map(|column| format!("{:.0} / {:.0}", fastest(0, column), fastest(1, column)));
+        let cells = [0, 1, 2, 3].map(|column| format!("{:.0} / {:.0}", median(0, column), median(1, column)));
         println!("| {name} | {} |", cells.join(" | "));
     }
 }

@@ -4,14 +4,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::nodes::{Nodes, Order};
+use super::nodes::{BATCH, Nodes, Order};
 use super::{Ranked, Standing};
 use crate::Time;
 
 /// What an entry that left from the middle leaves in `run`.
 const GAP: u32 = u32::MAX;
-/// Nodes that are fetched from memory together.
-const BATCH: usize = 16;
 /// Room that a lane may keep when it is nearly empty.
 const SPARE: usize = 64;
 
@@ -62,15 +60,16 @@ impl Lane {
         }
     }
 
+    /// If it `reads_ahead`, the nodes that come next are fetched now and then.
     #[inline(always)]
-    pub(super) fn remove<E: Ranked>(&mut self, nodes: &mut Nodes<E>, node: u32) {
+    pub(super) fn remove<E: Ranked>(&mut self, nodes: &mut Nodes<E>, node: u32, reads_ahead: bool) {
         let index = nodes[node].position.wrapping_sub(self.passed) as usize;
         if self.run.get(index) != Some(&node) {
             self.strays.remove(&nodes[node].order());
             return;
         }
         if index == 0 {
-            self.pass(nodes);
+            self.pass(nodes, reads_ahead);
         } else if index + 2 >= self.run.len() {
             // Sampling often takes the last but one. The last moves up.
             nodes[self.run[self.run.len() - 1]].position = self.position(index);
@@ -80,7 +79,7 @@ impl Lane {
             self.gaps += 1;
         }
         if (self.gaps > 0) | (self.run.capacity() > 4 * self.run.len() + SPARE) {
-            self.tidy(nodes);
+            self.tidy(nodes, reads_ahead);
         }
     }
 
@@ -102,6 +101,11 @@ impl Lane {
         }
         let (&order, &stray) = self.strays.last_key_value()?;
         last.filter(|&last| nodes[last].order() > order).or(Some(stray))
+    }
+
+    #[inline(always)]
+    pub(super) fn front(&self) -> Option<&u32> {
+        self.run.front()
     }
 
     /// The newest two, if they are close together.
@@ -140,10 +144,12 @@ impl Lane {
     }
 
     #[inline(always)]
-    fn pass<E>(&mut self, nodes: &Nodes<E>) {
+    fn pass<E>(&mut self, nodes: &Nodes<E>, reads_ahead: bool) {
         self.run.pop_front();
         self.passed = self.passed.wrapping_add(1);
-        self.fetch_from(0, nodes);
+        if reads_ahead {
+            self.fetch_from(0, nodes);
+        }
     }
 
     #[inline(always)]
@@ -154,9 +160,9 @@ impl Lane {
     }
 
     #[inline(never)]
-    fn tidy<E>(&mut self, nodes: &mut Nodes<E>) {
+    fn tidy<E>(&mut self, nodes: &mut Nodes<E>, reads_ahead: bool) {
         while self.run.front() == Some(&GAP) {
-            self.pass(nodes);
+            self.pass(nodes, reads_ahead);
             self.gaps -= 1;
         }
         while self.run.pop_back_if(|node| *node == GAP).is_some() {

@@ -7,6 +7,9 @@ use std::ops::{Index, IndexMut};
 use super::Ranked;
 use crate::Time;
 
+/// Nodes that are fetched from memory together.
+pub(super) const BATCH: usize = 16;
+
 /// When an entry is due, then its serial number.
 pub(super) type Order = (Time, u64);
 

@@ -1,18 +1,20 @@
 //! The waiting work of one level, shared between tenants by the worker time that each has used.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use foldhash::fast::FixedState;
 use slab::Slab;
 use smallvec::SmallVec;
 
 use super::lane::Lane;
-use super::nodes::Nodes;
+use super::nodes::{BATCH, Nodes};
 use super::ranking::{Ranking, Score};
 use super::{Ranked, Standing};
 
 /// Accounts of tenants with nothing waiting. When there are more, the lightest half is forgotten.
 const MOST_IDLE_ACCOUNTS: usize = 16_384;
+/// With this many tenants taking turns, what a lane fetches ahead has left the cache before its turn.
+const CROWD: usize = 128;
 
 #[derive(Debug)]
 struct Account {
@@ -36,6 +38,8 @@ pub(super) struct Shares {
     heaviest: Ranking,
     /// Changes until `heaviest` is given up, unless it is asked for again.
     heaviest_kept_for: usize,
+    /// In a crowd, the accounts that were served lately, in order.
+    last_round: VecDeque<u32>,
     front: u64,
     /// How far behind the front a tenant can fall. Idling for an hour earns no more than this.
     pub(super) credit: u64,
@@ -50,6 +54,7 @@ impl Shares {
             lightest: Ranking::default(),
             heaviest: Ranking::default(),
             heaviest_kept_for: 0,
+            last_round: VecDeque::new(),
             front: 0,
             credit: 0,
             len: 0,
@@ -95,6 +100,10 @@ impl Shares {
         starts: bool,
     ) {
         let (number, entry) = (nodes[node].account, nodes[node].waiting());
+        let is_crowd = self.lightest.len() >= CROWD;
+        if is_crowd && self.lightest.first() == Some(number) {
+            self.note_turn(nodes, number);
+        }
         let account = &mut self.accounts[number as usize];
         account.waiting -= 1;
         account.claimed = account.claimed.wrapping_sub(entry.claim());
@@ -104,7 +113,7 @@ impl Shares {
         }
         let lane = account.lane(standing);
         lane.weight -= entry.weight();
-        lane.remove(nodes, node);
+        lane.remove(nodes, node, !is_crowd);
         self.len -= 1;
         if account.waiting == 0 {
             self.lightest.remove(number);
@@ -112,6 +121,18 @@ impl Shares {
             self.lightest.set(number, (account.used, 0));
         }
         self.reweigh(number);
+    }
+
+    /// Now and then fetches the work of those whose turns are near: they were served a round ago.
+    #[inline(never)]
+    fn note_turn<E: Ranked>(&mut self, nodes: &Nodes<E>, number: u32) {
+        self.last_round.push_back(number);
+        if self.last_round.len() >= self.lightest.len() + BATCH {
+            self.last_round.drain(..self.last_round.len() - self.lightest.len());
+            let near = self.last_round.iter().take(BATCH);
+            nodes
+                .fetch(near.filter_map(|&number| self.accounts.get(number as usize)?.lanes.first()?.front()));
+        }
     }
 
     /// Notes that `new` has taken the place of `old`.

@@ -88,6 +88,7 @@ impl Rate {
         Excess { quota: self.quota, wait: (self.tolerance >= 0).then_some(wait) }
     }
 
+    #[inline]
     pub(super) fn is_cost(&self) -> bool {
         self.per_micro > 0.0
     }
@@ -154,14 +155,6 @@ impl Plan {
     }
 }
 
-/// A bit for each bucket of a [`Meter`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Buckets(u8);
-
-impl Buckets {
-    pub(super) const NONE: Self = Self(0);
-}
-
 /// When each of a tenant's buckets is full again.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Meter {
@@ -171,29 +164,6 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    /// A meter whose `buckets` are full again at one moment, and whose others are full.
-    #[inline(always)]
-    pub(super) fn even(buckets: Buckets, full_at: Time) -> Self {
-        let bucket = |bit: u8| Time::from_nanos(full_at.as_nanos() * u64::from(buckets.0 >> bit & 1));
-        Self {
-            whole: PerLevel::from_fn(|level| bucket(level as u8)),
-            levels: PerLevel::from_fn(|level| bucket(4 + level as u8)),
-        }
-    }
-
-    /// The inverse of [`even`](Self::even). It names no bucket if those in use differ.
-    #[inline(always)]
-    pub(super) fn as_even(&self, now: Time) -> (Buckets, Time) {
-        let (last, mut in_use, mut is_even) = (self.full_at(), 0, true);
-        for level in Level::ALL {
-            for (bit, full_at) in [(level as u8, self.whole[level]), (4 + level as u8, self.levels[level])] {
-                in_use |= u8::from(full_at > now) << bit;
-                is_even &= (full_at <= now) | (full_at == last);
-            }
-        }
-        (Buckets(if is_even { in_use } else { 0 }), last)
-    }
-
     /// The quota that stops this level for longest.
     #[inline(always)]
     pub(super) fn exceeded(&self, plan: &Plan, now: Time, level: Level) -> Option<Excess> {

@@ -90,41 +90,44 @@ impl Quotas {
     /// Charges for new work, or refuses it and charges nothing.
     #[inline]
     pub fn take(&mut self, now: Time, work: &Work) -> Result<(), Refusal> {
-        let excess = match self.fleet {
-            Some(_) => self.take_in_fleet(now, work),
-            None => self.take_here(now, work),
-        };
-        excess.map_or(Ok(()), |excess| Err(self.refusal(work.level, excess)))
+        let mut excess = None;
+        match self.fleet {
+            Some(_) => excess = self.take_in_fleet(now, work),
+            None => self.take_here(now, work, &mut excess),
+        }
+        match &excess {
+            Some(excess) => Err(self.refusal(work.level, *excess)),
+            None => Ok(()),
+        }
     }
 
+    /// Sets `excess` if it refuses. Returning it would copy it several times, at a quarter of the cost.
     #[inline(always)]
-    fn take_here(&mut self, now: Time, work: &Work) -> Option<Excess> {
+    fn take_here(&mut self, now: Time, work: &Work, excess: &mut Option<Excess>) {
         self.with_meter(
             now,
             work.tenant,
             work.level,
             #[inline(always)]
-            |plan, meter| {
-                let excess = meter.exceeded(plan, now, work.level);
-                if excess.is_none() {
-                    meter.charge(plan, now, work.level, Amount::of(work));
-                }
-                excess
+            |plan, meter| match meter.exceeded(plan, now, work.level) {
+                None => meter.charge(plan, now, work.level, Amount::of(work)),
+                found => *excess = found,
             },
-        )?
+        );
     }
 
     #[inline(never)]
     fn take_in_fleet(&mut self, now: Time, work: &Work) -> Option<Excess> {
         let (Work { tenant, level, .. }, plan) = (*work, self.plans.of(work.tenant));
         plan.rates_for(level).next()?;
-        let excess = match self.fleet.as_mut()?.holds_back(now, work, plan, &mut self.random) {
+        let mut excess = self.fleet.as_mut()?.holds_back(now, work, plan, &mut self.random);
+        if excess.is_some() {
             // This instance's own meter knows better when to come back.
-            Some(by_fleet) => self
-                .with_meter(now, tenant, level, |plan, meter| meter.exceeded(plan, now, level))?
-                .or(Some(by_fleet)),
-            None => self.take_here(now, work),
-        };
+            let here = self.with_meter(now, tenant, level, |plan, meter| meter.exceeded(plan, now, level))?;
+            excess = here.or(excess);
+        } else {
+            self.take_here(now, work, &mut excess);
+        }
         let used = if excess.is_none() { Amount::of(work) } else { Amount::default() };
         self.fleet.as_mut()?.note(now, Line { tenant, level, asked: 1, used }, self.plans.of(tenant));
         excess
@@ -165,15 +168,17 @@ impl Quotas {
         plan.rates_for(level).next()?;
         Some(match named {
             Some(meter) => change(plan, meter),
-            None => self.others.update(
+            None => self.others.update_at(
                 now,
                 tenant,
+                (plan, level),
                 #[inline(always)]
                 |meter| change(plan, meter),
             ),
         })
     }
 
+    #[inline(never)]
     fn refusal(&mut self, level: Level, Excess { quota, wait }: Excess) -> Refusal {
         // Callers that were refused together must not come back together.
         let pause = if level.is_protected() { 100_000_000 } else { 1_000_000_000 };

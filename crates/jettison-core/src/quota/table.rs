@@ -17,9 +17,9 @@ const MOST_SETS: usize = 32_768;
 #[repr(C, align(128))]
 struct Set<T> {
     tenants: [u64; WAYS],
-    values: [T; WAYS],
     /// When each entry stops mattering.
     until: [Time; WAYS],
+    values: [T; WAYS],
 }
 
 impl<T> Set<T> {
@@ -64,8 +64,8 @@ impl<T: Copy + Default> Table<T> {
     #[inline(always)]
     pub(super) fn entry(&mut self, now: Time, tenant: u64) -> Entry<'_, T> {
         let set = self.set_of(tenant);
-        // Starts to fetch the set's last cache line along with its first.
-        std::hint::black_box(self.sets[set].until[0]);
+        // Starts to fetch the set's second cache line along with its first.
+        std::hint::black_box(self.sets[set].until[WAYS - 1]);
         let (set, way) = match self.sets[set].way_of(tenant) {
             Some(way) => (set, way),
             None => self.add(now, tenant, set),

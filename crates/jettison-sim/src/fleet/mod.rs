@@ -70,11 +70,12 @@ impl Fleet {
         while let Some(&Reverse((due, index))) = self.exchanges.peek().filter(|next| next.0.0 <= self.now) {
             self.exchanges.pop();
             let Instance { gate, member, epoch } = &mut self.instances[index];
+            let mut calls = 0;
             if let Some(tally) = gate.take_tally() {
-                self.store.exchange(due, *epoch + due, member, &tally);
+                calls = self.store.exchange(due, *epoch + due, member, &tally);
                 gate.follow(*epoch + due, member);
             }
-            self.exchanges.push(Reverse((due + self.store.delay + member.pause(), index)));
+            self.exchanges.push(Reverse((due + calls * self.store.delay + member.pause(), index)));
         }
     }
 

@@ -22,7 +22,7 @@ pub struct Load {
 pub struct Store {
     /// While this is set, every exchange fails.
     pub is_down: bool,
-    /// How long each exchange keeps its instance waiting.
+    /// How long each call keeps its instance waiting.
     pub delay: Duration,
     /// What it has done so far.
     pub load: Load,
@@ -40,10 +40,17 @@ impl Store {
         *self = Self { is_down: self.is_down, delay: self.delay, load: self.load, ..Self::default() };
     }
 
-    pub(super) fn exchange(&mut self, now: Duration, members_now: Time, member: &mut Member, tally: &Tally) {
+    /// Says how many calls the instance made.
+    pub(super) fn exchange(
+        &mut self,
+        now: Duration,
+        members_now: Time,
+        member: &mut Member,
+        tally: &Tally,
+    ) -> u32 {
         let report = member.report(members_now, tally);
         if self.is_down {
-            return;
+            return 1;
         }
         let report = self.receive(report);
         self.reports.push(report);
@@ -59,13 +66,13 @@ impl Store {
         }
         let sent = answer.board.iter().chain(answer.reports.iter().flatten());
         self.load.bytes_out += sent.map(|bytes| bytes.len() as u64).sum::<u64>();
-        if let Some(post) = member.hear(members_now, &answer) {
-            self.load.calls += 1;
-            self.board = Some((self.receive(post.board), now + member.lease()));
-            if let Some(saved) = post.saved {
-                self.saved = Some((self.receive(saved), now));
-            }
+        let Some(post) = member.hear(members_now, &answer) else { return 1 };
+        self.load.calls += 1;
+        self.board = Some((self.receive(post.board), now + member.lease()));
+        if let Some(saved) = post.saved {
+            self.saved = Some((self.receive(saved), now));
         }
+        2
     }
 
     fn receive(&mut self, message: Vec<u8>) -> Bytes {

@@ -204,6 +204,24 @@ fn the_quota_holds_with_a_slow_store_and_as_a_stalled_one_comes_back() {
 }
 
 #[test]
+fn a_store_that_is_slow_before_and_after_an_outage_changes_no_tenants_share() {
+    for (seed, millis) in SEEDS.zip([60, 120, 200, 300, 400].into_iter().cycle()) {
+        for (stream, is_flood) in [(skewed(500.0, 0), true), (pinned(Critical, 80.0, 3), false)] {
+            let mut fleet = Fleet::new(&with_quota("100/s"), 8, seed);
+            run(&mut fleet, 5, [stream]);
+            for (is_down, millis) in [(false, millis), (true, 600), (false, millis)] {
+                (fleet.store.is_down, fleet.store.delay) = (is_down, Duration::from_millis(millis));
+                let [counts] = run(&mut fleet, 10, [stream]);
+                match is_flood {
+                    true => assert_near(counts.rate(), 100.0, if is_down { 0.12 } else { 0.06 }),
+                    false => assert_eq!(counts.refused, 0, "seed {seed}, {millis} ms"),
+                }
+            }
+        }
+    }
+}
+
+#[test]
 fn a_burst_that_fits_the_quota_is_served() {
     for (quota, count, gap_ms) in [("100/s", 100, 0), ("100/s", 70, 3), ("10/s", 10, 20), ("600/min", 590, 2)]
     {

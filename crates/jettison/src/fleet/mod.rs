@@ -92,6 +92,9 @@ impl Exchange {
     fn log(&mut self, result: RedisResult<()>, state: Option<FleetState>) {
         let was_failing = std::mem::replace(&mut self.is_failing, result.is_err());
         if let Some(error) = result.err().filter(|_| !was_failing) {
+            // The system calls a socket's timeout "temporarily unavailable".
+            let error =
+                if error.is_timeout() { "it did not answer in time".into() } else { error.to_string() };
             tracing::warn!(%error, "the exchange with the quota store failed; requests do not wait for it");
         }
         let Some(state) = state.filter(|&state| state != self.state) else { return };

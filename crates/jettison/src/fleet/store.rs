@@ -10,8 +10,10 @@ use redis::{
     RedisResult, TlsCertificates, ToRedisArgs,
 };
 
-/// For connecting, and for each command. Answers that take longer are too old to use.
-const TIMEOUT: Duration = Duration::from_millis(750);
+/// For connecting, which takes several round trips.
+const CONNECT_TIMEOUT: Duration = Duration::from_millis(750);
+/// For each command. A leader makes two calls in an exchange, and both must fit within the shortest lease.
+const TIMEOUT: Duration = Duration::from_millis(400);
 /// How long saved usage outlives the fleet.
 const SAVED_FOR: Duration = Duration::from_secs(86_400);
 
@@ -103,7 +105,7 @@ impl Store {
             Some(certificates) => Client::build_with_tls(node.clone(), certificates.clone())?,
             None => Client::open(node.clone())?,
         };
-        let mut connection = client.get_connection_with_timeout(TIMEOUT)?;
+        let mut connection = client.get_connection_with_timeout(CONNECT_TIMEOUT)?;
         connection.set_read_timeout(Some(TIMEOUT))?;
         connection.set_write_timeout(Some(TIMEOUT))?;
         match redis::cmd("CLUSTER").arg("NODES").query::<String>(&mut connection) {
@@ -116,7 +118,7 @@ impl Store {
             .retries(1)
             .max_retry_wait(100)
             .min_retry_wait(10)
-            .connection_timeout(TIMEOUT);
+            .connection_timeout(CONNECT_TIMEOUT);
         if let Some(certificates) = certificates {
             cluster = cluster.certs(certificates);
         }

@@ -129,7 +129,10 @@ impl Ledger {
     }
 
     fn book(&mut self, span: Span, plans: &Plans, report: &[u8]) {
-        let Some((instance, lines)) = Tally::decode(report) else { return };
+        let listened = span.to.seconds_since(span.listening_since);
+        let Some((instance, lines)) = Tally::decode(report, listened.max(2.0 * span.interval)) else {
+            return;
+        };
         if self.instances.len() < MOST_INSTANCES {
             self.instances.insert(instance, span.to);
         }

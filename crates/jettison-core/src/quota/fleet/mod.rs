@@ -63,6 +63,8 @@ pub struct Member {
     /// When the board last changed.
     heard: Time,
     reported: Time,
+    /// Whether the store has answered the last report.
+    is_answered: bool,
     habits: Habits,
     ledger: Option<Ledger>,
     random: fastrand::Rng,
@@ -78,6 +80,7 @@ impl Member {
             has_news: false,
             heard: Time::ZERO,
             reported: Time::NEVER,
+            is_answered: false,
             habits: Habits::new(id),
             ledger: None,
             random: fastrand::Rng::with_seed(id),
@@ -112,18 +115,16 @@ impl Member {
     /// The message that reports `tally`.
     pub fn report(&mut self, now: Time, tally: &Tally) -> Vec<u8> {
         let (interval, covered) = (self.board.interval(), now - std::mem::replace(&mut self.reported, now));
-        if now - self.heard < 4 * interval {
-            // What is admitted while nobody adds it up earns no share.
+        // What is admitted while nobody adds it up earns no share. A slow store stretches every exchange.
+        if std::mem::take(&mut self.is_answered) && now - self.heard < 4 * interval.max(covered) {
             self.habits.note(now, interval.as_secs_f64(), tally);
-        } else if covered > 4 * interval && now - self.heard > self.lease() {
-            // It piled up behind a store that did not answer, and the leader would take it for a burst.
-            return Tally::new(0).encode(self.id);
         }
-        tally.encode(self.id)
+        tally.encode(self.id, covered)
     }
 
     /// Takes in the store's answer. Messages that cannot be read are left out.
     pub fn hear(&mut self, now: Time, answer: &Answer<impl AsRef<[u8]>>) -> Option<Post> {
+        self.is_answered = true;
         if let Some(board) = answer.board.as_ref().and_then(|bytes| Board::decode(bytes.as_ref()))
             && board.serial != self.board.serial
         {

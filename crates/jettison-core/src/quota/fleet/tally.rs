@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::time::Duration;
 
 use foldhash::fast::FixedState;
 
@@ -48,9 +49,11 @@ impl Tally {
         self.0.iter().map(|(&(tenant, level), &(asked, used))| Line { tenant, level, asked, used })
     }
 
-    pub(super) fn encode(&self, instance: u64) -> Vec<u8> {
+    /// `covered` is the time over which it was counted.
+    pub(super) fn encode(&self, instance: u64, covered: Duration) -> Vec<u8> {
         let mut out = Vec::with_capacity(8 + 12 * self.0.len());
         varint::write_key(&mut out, instance);
+        varint::write(&mut out, covered.as_millis() as i64);
         for Line { tenant, level, asked, used } in self.lines() {
             varint::write_key(&mut out, tenant);
             for number in [level as i64, asked, used.requests, used.micros] {
@@ -60,13 +63,17 @@ impl Tally {
         out
     }
 
-    /// The instance that sent a report, and its lines.
-    pub(super) fn decode(mut report: &[u8]) -> Option<(u64, impl Iterator<Item = Line>)> {
+    /// The instance that sent a report, and its lines. A report that piled up for more than the `longest`
+    /// seconds is scaled down to them, or it would be taken for a burst.
+    pub(super) fn decode(mut report: &[u8], longest: f64) -> Option<(u64, impl Iterator<Item = Line>)> {
         let instance = varint::read_key(&mut report)?;
+        let part = (1e3 * longest / varint::read(&mut report)?.max(1) as f64).min(1.0);
         let next = move || {
             let tenant = varint::read_key(&mut report)?;
             let mut number = || varint::read(&mut report);
-            let (level, asked, requests, micros) = (number()?, number()?, number()?, number()?);
+            let level = number()?;
+            let [asked, requests, micros] =
+                [number()?, number()?, number()?].map(|count| (count as f64 * part).round() as i64);
             let level = Level::ALL.into_iter().find(|&known| known as i64 == level)?;
             Some(Line { tenant, level, asked: asked.max(0), used: Amount { requests, micros } })
         };

@@ -129,9 +129,7 @@ impl<T> Ordered<T> {
         let Some(ticket) = self.queue.highest_level().and_then(|level| self.queue.earliest_of(level)) else {
             return false;
         };
-        let key = || self.queue.get(ticket).and_then(Ranked::key);
-        let is_overtaken =
-            !self.stale.is_empty() && key().is_some_and(|key| self.queue.newest_with(key).is_none());
+        let is_overtaken = !self.stale.is_empty() && self.queue.is_overtaken(ticket);
         self.queue.serve_into(ticket, next);
         is_overtaken
     }

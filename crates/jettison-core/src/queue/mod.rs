@@ -76,6 +76,20 @@ pub struct Ticket {
     node: u32,
 }
 
+/// The waiting work that has one key.
+#[derive(Clone, Copy, Debug)]
+struct Versions {
+    newest: Ticket,
+    /// Those with a lower serial number have been overtaken by a newer one.
+    current_from: u64,
+}
+
+impl Versions {
+    fn only(ticket: Ticket) -> Self {
+        Self { newest: ticket, current_from: ticket.serial }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Queue<E> {
     nodes: Nodes<E>,
@@ -83,8 +97,7 @@ pub(crate) struct Queue<E> {
     /// A bit for each level at which something waits.
     occupied: u32,
     expiries: Expiries,
-    /// The newest waiting entry for each key.
-    keyed: HashMap<Key, Ticket, FixedState>,
+    keyed: HashMap<Key, Versions, FixedState>,
     serial: u64,
     ignores_rank: bool,
 }
@@ -141,7 +154,7 @@ impl<E: Ranked> Queue<E> {
         self.levels[level].insert(&mut self.nodes, ticket.node, tenant, standing);
         self.occupied |= 1 << level as u32;
         if let Some(key) = key {
-            self.keyed.insert(key, ticket);
+            self.keyed.entry(key).or_insert(Versions::only(ticket)).newest = ticket;
         }
         ticket
     }
@@ -175,7 +188,7 @@ impl<E: Ranked> Queue<E> {
         }
         let ((level, _, standing), node) = (self.home(&entry), &mut self.nodes[ticket.node]);
         self.levels[level].replace(node.account, standing, node.waiting(), &entry);
-        self.keyed.extend(entry.key().map(|key| (key, ticket)));
+        self.keyed.extend(entry.key().map(|key| (key, Versions::only(ticket))));
         self.expiries.watch(ticket.node, entry.expires());
         node.entry.replace(entry)
     }
@@ -188,7 +201,14 @@ impl<E: Ranked> Queue<E> {
     /// The newest waiting work that has this key.
     #[inline]
     pub(crate) fn newest_with(&self, key: Key) -> Option<Ticket> {
-        self.keyed.get(&key).copied()
+        self.keyed.get(&key).map(|versions| versions.newest)
+    }
+
+    /// Whether newer work with the same key has left before this.
+    pub(crate) fn is_overtaken(&self, ticket: Ticket) -> bool {
+        let is_behind =
+            |key| self.keyed.get(&key).is_none_or(|versions| ticket.serial < versions.current_from);
+        self.get(ticket).and_then(E::key).is_some_and(is_behind)
     }
 
     /// A time before which nothing expires. It may be that of work that has left, and so already past.
@@ -259,10 +279,11 @@ impl<E: Ranked> Queue<E> {
 
     #[inline(never)]
     fn forget(&mut self, key: Key, ticket: Ticket) {
-        if let hash_map::Entry::Occupied(newest) = self.keyed.entry(key)
-            && *newest.get() == ticket
-        {
-            newest.remove();
+        let hash_map::Entry::Occupied(mut versions) = self.keyed.entry(key) else { return };
+        let Versions { newest, current_from } = versions.get_mut();
+        *current_from = ticket.serial.max(*current_from);
+        if *newest == ticket {
+            versions.remove();
         }
     }
 }

@@ -139,6 +139,25 @@ fn an_old_value_does_not_follow_the_one_that_superseded_it() {
 }
 
 #[test]
+fn an_overtaken_value_stays_superseded_when_a_third_arrives() {
+    let mut bench = Bench::new(Bound::Items(9), WhenFull::Shed);
+    bench.send("first", keyed(1));
+    bench.send("second", Label { level: Level::CriticalPlus.into(), ..keyed(1) });
+    assert_eq!(bench.pop().unwrap().value, "second");
+    bench.send("third", keyed(1));
+    assert_eq!(bench.drain(), ["third"]);
+    assert_eq!(bench.losses(), [("first", Superseded)]);
+}
+
+#[test]
+fn a_crowd_of_tenants_takes_turns_while_some_leave() {
+    let mut bench = Bench::new(Bound::Items(10_000), WhenFull::Shed);
+    let rounds = || (0..5).flat_map(|round| (0..300).filter(move |tenant| tenant % 5 >= round));
+    rounds().for_each(|tenant| bench.send(tenant, Label { tenant, ..plain() }));
+    assert_eq!(bench.drain(), rounds().collect::<Vec<_>>());
+}
+
+#[test]
 fn a_large_item_displaces_as_many_as_it_must_and_an_oversized_one_none() {
     let mut bench = Bench::new(Bound::Bytes(10), WhenFull::DropOldest);
     (1..=5).for_each(|value| bench.send(value, Label { size: 2, ..plain() }));

@@ -44,6 +44,16 @@ impl<W> Compartment<W> {
     fn in_pool(&self) -> u32 {
         self.in_flight.saturating_sub(self.floor)
     }
+
+    /// Slots of the floor that are held by work below each level.
+    fn held_below(&self) -> PerLevel<u32> {
+        let mut below = 0;
+        PerLevel::from_fn(|level| {
+            let held = self.floor.min(below);
+            below += self.by_level[level];
+            held
+        })
+    }
 }
 
 #[derive(Debug)]
@@ -54,6 +64,8 @@ pub(super) struct Bulkheads<W> {
     pub(super) waiting: usize,
     /// The sum of today's floors.
     pub(super) floors: u32,
+    /// The sum of [`Compartment::held_below`], which every decision under overload needs.
+    held_below: PerLevel<u32>,
     in_flight: u32,
     /// Permits name a compartment by its position, so none ever moves.
     compartments: Vec<Compartment<W>>,
@@ -69,6 +81,7 @@ impl<W> Bulkheads<W> {
             reserved: 0,
             waiting: 0,
             floors: 0,
+            held_below: PerLevel::default(),
             in_flight: 0,
             compartments: Vec::new(),
             busy: Vec::new(),
@@ -143,7 +156,10 @@ impl<W> Bulkheads<W> {
         let compartment = &mut self.compartments[usize::from(index)];
         let (idle, in_flight, waiting) =
             (compartment.idle_floor(), compartment.in_flight, compartment.line.len());
+        let before = compartment.held_below();
         let result = change(compartment);
+        let after = compartment.held_below();
+        self.held_below = PerLevel::from_fn(|level| self.held_below[level] - before[level] + after[level]);
         self.reserved = self.reserved - idle + compartment.idle_floor();
         self.in_flight = self.in_flight - in_flight + compartment.in_flight;
         self.waiting = self.waiting - waiting + compartment.line.len();
@@ -179,11 +195,7 @@ impl<W> Bulkheads<W> {
 
     /// Slots that work in the pool at `level` could not have had: idle floors, and lower levels in floors.
     pub(super) fn withheld_from(&self, level: Level) -> u32 {
-        let lower = |compartment: &Compartment<W>| {
-            let lower = compartment.by_level.iter().filter(|&(other, _)| other < level);
-            lower.map(|(_, count)| count).sum::<u32>().min(compartment.floor)
-        };
-        self.reserved + self.compartments.iter().map(lower).sum::<u32>()
+        self.reserved + self.held_below[level]
     }
 
     /// Corrects shadow mode's estimate for work in a bulkhead.
@@ -249,5 +261,7 @@ impl<W> Gate<W> {
         }
         self.bulkheads.floors = compartments.iter().map(|compartment| compartment.floor).sum();
         self.bulkheads.reserved = compartments.iter().map(Compartment::idle_floor).sum();
+        self.bulkheads.held_below =
+            PerLevel::from_fn(|level| compartments.iter().map(|own| own.held_below()[level]).sum());
     }
 }

@@ -267,6 +267,13 @@ proptest! {
             prop_assert_eq!((snapshot.in_flight as usize, snapshot.waiting as usize), (running.len(), waiting.len()));
             prop_assert!(running.len() <= 8 && running.iter().filter(|(tenant, _)| *tenant == "a").count() <= 3);
             prop_assert_eq!(gate.next_wake().is_some(), !waiting.is_empty());
+            for level in Level::ALL {
+                let withheld = |own: &super::Compartment<_>| {
+                    let below = own.by_level.iter().filter(|&(other, _)| other < level);
+                    own.idle_floor() + own.floor.min(below.map(|(_, count)| count).sum())
+                };
+                prop_assert_eq!(gate.bulkheads.withheld_from(level), gate.bulkheads.compartments.iter().map(withheld).sum::<u32>());
+            }
             let is_owed = |own: &crate::BulkheadSnapshot| own.waiting > 0 && own.in_flight < own.floor;
             prop_assert!(running.len() == 8 || !snapshot.bulkheads.iter().any(is_owed));
         }

@@ -8,27 +8,7 @@ impl<W> Gate<W> {
     /// Reviews the limit, ends the waits that are over and fills the free slots.
     pub(super) fn settle(&mut self) {
         if self.limit.is_due(self.now) {
-            let waiting = self.held_by_limit();
-            let delicate = self.levels[Level::Sheddable].headroom > 0;
-            let wanted = |level| self.levels[level].in_flight + self.queue.len_of(level) as u32;
-            let protected = wanted(Level::Critical) + wanted(Level::CriticalPlus);
-            let total =
-                |count: fn(&LevelSnapshot) -> u64| self.levels.iter().map(|(_, one)| count(one)).sum();
-            let admitted: u64 = total(|level| level.admitted);
-            let demand = Demand {
-                admitted,
-                arrived: admitted
-                    + u64::from(waiting)
-                    + total(|level| level.refused.total() + level.cancelled),
-                in_flight: self.in_flight,
-                waiting,
-                protected,
-                pressed: self.is_pressed(),
-                overloaded: self.overloaded,
-                refuses_protected: self.overload[Level::Critical].is_sustained(),
-                delicate,
-            };
-            self.limit.review(self.now, demand);
+            self.limit.review(self.now, self.demand());
             self.resize_floors();
             self.update_headroom();
         }
@@ -37,6 +17,28 @@ impl<W> Gate<W> {
             self.settle_bulkheads();
         }
         while self.serve_next() {}
+    }
+
+    fn demand(&self) -> Demand {
+        let waiting = self.held_by_limit();
+        let decided = |level: &LevelSnapshot| level.admitted + level.refused.total() + level.cancelled;
+        let all = || self.levels.iter().map(|(_, level)| level);
+        let protected = [Level::Critical, Level::CriticalPlus].map(|level| &self.levels[level]);
+        let protected_waiting =
+            (self.queue.len_of(Level::Critical) + self.queue.len_of(Level::CriticalPlus)) as u32;
+        Demand {
+            admitted: all().map(|level| level.admitted).sum(),
+            arrived: all().map(decided).sum::<u64>() + u64::from(waiting),
+            protected_arrived: protected.map(decided).iter().sum::<u64>() + u64::from(protected_waiting),
+            in_flight: self.in_flight,
+            waiting,
+            protected: protected.iter().map(|level| level.in_flight).sum::<u32>() + protected_waiting,
+            protected_waiting,
+            pressed: self.is_pressed(),
+            overloaded: self.overloaded,
+            refuses_protected: self.overload[Level::Critical].is_sustained(),
+            delicate: self.levels[Level::Sheddable].headroom > 0,
+        }
     }
 
     /// Gives a slot to the best waiter in the queue, if there is room for it.

@@ -198,11 +198,19 @@ impl Baseline {
     /// Gives a first baseline to classes that have none, taking `samples` to be stretched by `shift`.
     /// Until they are compared with the rest, such baselines are provisional and taken afresh each time.
     pub(super) fn meet_classes(&mut self, samples: &[Sample], shift: f32, now: Time) {
-        for (class, fit) in self.fit_classes(samples, now) {
+        let mut fits = self.fit_classes(samples, now);
+        fits.retain(|&(class, fit)| self.routes.0[class].weight <= PROVISIONAL && fit.served >= 2);
+        for &(class, fit) in &fits {
+            // A route mostly costs the same at every level, and a few samples of each differ by chance.
+            let sibling = fits.iter().find(|&&(other, _)| self.routes.are_siblings(class, other));
+            let alike = sibling
+                .filter(|(_, other)| (other.shift - fit.shift).abs() < 3.0 * other.error.hypot(fit.error));
+            let latency = alike.map_or(fit.shift, |(_, other)| {
+                fit.shift
+                    + (other.shift - fit.shift) * other.served as f32 / (other.served + fit.served) as f32
+            });
             let class = &mut self.routes.0[class];
-            if class.weight <= PROVISIONAL && fit.served >= 2 {
-                (class.baseline, class.weight) = (fit.shift - shift, PROVISIONAL);
-            }
+            (class.baseline, class.weight) = (latency - shift, PROVISIONAL);
         }
     }
 

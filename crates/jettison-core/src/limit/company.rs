@@ -122,7 +122,8 @@ impl Company {
         }
         // By the latency with no queue, which gates agree on however far each has drifted.
         let beat = SHORTEST_BEAT.max(BEAT * f64::from(at.latency * (-self.excess.max(0.0)).exp()));
-        let calm = at.wanted.is_none() && !at.demand.overloaded && reading.stretch.abs() < TARGET;
+        let is_loose = at.wanted.is_none() || reading.in_flight < 0.7 * at.limit;
+        let calm = is_loose && !at.demand.overloaded && reading.stretch.abs() < TARGET;
 
         if !calm {
             self.strained_at = now;

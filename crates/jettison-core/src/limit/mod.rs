@@ -11,6 +11,7 @@ mod fit;
 mod pace;
 mod probe;
 mod refresh;
+mod relief;
 mod review;
 mod round;
 mod routes;
@@ -21,6 +22,7 @@ mod verdict;
 use baseline::Baseline;
 use company::Company;
 use refresh::Refresh;
+use relief::Relief;
 use round::{Progress, Round, Sample};
 use routes::class_key;
 use scouts::Scouts;
@@ -54,6 +56,7 @@ pub(crate) struct Demand {
     pub(crate) waiting: u32,
     /// Protected requests in flight or waiting.
     pub(crate) protected: u32,
+    pub(crate) protected_waiting: u32,
     /// Protected work that would otherwise be served is near the end of its wait.
     pub(crate) pressed: bool,
     /// A higher level depends on idle workers, so even a brief overshoot hurts.
@@ -63,6 +66,7 @@ pub(crate) struct Demand {
     pub(crate) refuses_protected: bool,
     /// Counts since the gate was made.
     pub(crate) arrived: u64,
+    pub(crate) protected_arrived: u64,
     pub(crate) admitted: u64,
 }
 
@@ -94,6 +98,7 @@ pub(crate) struct Limit {
     latest_review: Time,
     refresh: Refresh,
     company: Company,
+    relief: Relief,
     scouts: Scouts,
     /// Protected requests in flight or waiting, at recent reviews.
     protected: Average<16>,
@@ -123,6 +128,7 @@ impl Limit {
             latest_review: Time::NEVER,
             refresh: Refresh::new(),
             company: Company::default(),
+            relief: Relief::default(),
             scouts: Scouts::default(),
             protected: Average::default(),
             replies_until: Time::ZERO,
@@ -314,9 +320,7 @@ impl Limit {
         if !self.is_fixed() {
             self.weigh(now, demand);
         }
-        let is_strict = demand.refuses_protected || demand.delicate || now < self.replies_until;
-        self.protected_slots =
-            if is_strict { 0 } else { self.company.protected_slots().min(self.bounds.max) };
+        self.review_protected_slots(now, &demand);
         self.earliest_review = now.plus_seconds(SHORTEST_ROUND / 4.0);
         self.latest_review = match self.wanted {
             Some(_) if !self.is_fixed() => {
@@ -325,6 +329,25 @@ impl Limit {
             }
             _ => Time::NEVER,
         };
+    }
+
+    fn review_protected_slots(&mut self, now: Time, demand: &Demand) {
+        if let Some(latency) = self.latency() {
+            let is_refreshing = self.search.probe.is_some_and(|probe| probe.routine);
+            let is_testing = self.search.probe.is_some()
+                && !demand.overloaded
+                && now.seconds_since(self.round_began) < 4.0 * latency;
+            let (limit, is_shared) = (self.slots, self.company.is_in_charge());
+            self.relief.review(
+                now,
+                demand,
+                relief::Setting { limit, latency, is_refreshing, is_testing, is_shared },
+            );
+        }
+        let shared = if demand.refuses_protected { 0 } else { self.company.protected_slots() };
+        let is_strict = demand.delicate || now < self.replies_until;
+        self.protected_slots =
+            if is_strict { 0 } else { shared.max(self.relief.slots()).min(self.bounds.max) };
     }
 
     fn next_round(&mut self, now: Time) {

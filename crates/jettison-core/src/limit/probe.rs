@@ -85,7 +85,8 @@ impl Probe {
         if !(decided || at.is_exact(reading)) {
             return None;
         }
-        let can_go_deeper = at.limit > at.least;
+        // Where protected work is let past the limit, a lower one would change nothing.
+        let can_go_deeper = at.limit > at.least && reading.in_flight < 2.0 * at.limit;
         let surprising = if self.routine || at.baseline_error > 0.05 { CALM } else { TARGET };
         Some(
             if stretch < -surprising.max(2.0 * reading.error.hypot(at.baseline_error.min(0.06)))

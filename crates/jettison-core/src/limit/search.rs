@@ -162,6 +162,9 @@ impl Search {
         // A limit that binds only now and then says little about the service at that limit.
         let tested = at.limit.min(2.0 * reading.in_flight);
         let aim = (tested * self.step.exp()).min(1.25 * wanted).max(at.limit + 1.0);
+        // If it has only just begun to bind, the cause may be a slowdown that these samples predate.
+        let is_untested = reading.in_flight < 0.65 * at.limit && self.step < 2.0 * CLIMB;
+        let aim = if is_untested { at.limit + 1.0 } else { aim };
         // Pause short of a limit that was too high, in case it still is.
         let pause =
             self.ceiling.limit().map(|ceiling| 0.93 * ceiling).filter(|&pause| pause > 1.1 * at.limit + 1.0);
@@ -345,7 +348,7 @@ impl Search {
                 let next = self.start_probe(Probe::after_jump(reading, resume, None));
                 Verdict { reason: cause(reading), ..next }
             }
-            Finding::NotAQueue => self.adopt(reading, &probe.before, probe.resume, at),
+            Finding::NotAQueue => self.adopt(reading, &probe.before, probe.resume.max(reading.in_flight), at),
         }
     }
 

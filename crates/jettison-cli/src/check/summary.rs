@@ -1,6 +1,6 @@
 //! What a valid file will do, in tables.
 
-use jettison::policy::{Policy, Route};
+use jettison::policy::{Dependency, Policy, Route};
 
 use super::buffers;
 
@@ -12,7 +12,29 @@ pub fn of(policy: &Policy) -> String {
     let routes = table(["Route", "Level", "Settings"], routes.chain([unmatched]));
     let buffers = table(["Buffer", "Bound", "When full"], buffers::of(policy));
     let notes: String = notes(policy).map(|note| format!("note: {note}\n")).collect();
-    format!("{notes}\n{routes}\n{buffers}")
+    let mut text = format!("{notes}\n{routes}\n{buffers}");
+    if !policy.dependencies.is_empty() {
+        text += "\n";
+        text += &table(["Dependency", "Calls go", "Settings"], policy.dependencies.iter().map(dependency));
+    }
+    text
+}
+
+fn dependency(dependency: &Dependency) -> [String; 3] {
+    let calls = dependency.calls();
+    let settings = [
+        Some(format!("timeout {:?}", calls.timeout)),
+        Some(format!("attempts {}", calls.attempts)),
+        Some(format!("in flight {}", calls.max_in_flight)),
+        dependency.own.then(|| "told the tenant".into()),
+        dependency.fallback.as_ref().map(|fallback| format!("fallback {}", fallback.status)),
+    ];
+    let path = format!("{} to {}", dependency.listen, dependency.upstream);
+    [dependency.name.escape_debug().to_string(), path, listed(settings)]
+}
+
+fn listed(settings: impl IntoIterator<Item = Option<String>>) -> String {
+    settings.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 fn settings(route: &Route) -> String {
@@ -23,7 +45,7 @@ fn settings(route: &Route) -> String {
         route.streaming.map(|_| "the stream is the work".into()),
         route.fallback.as_ref().map(|fallback| format!("fallback {}", fallback.status)),
     ];
-    settings.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    listed(settings)
 }
 
 /// Choices that are allowed, but often not meant.
@@ -39,6 +61,10 @@ fn notes(policy: &Policy) -> impl Iterator<Item = &'static str> {
         (
             policy.admin.is_some_and(|admin| !admin.ip().is_loopback()),
             "`admin` is open to the network and has no authentication; `probes` shows less",
+        ),
+        (
+            policy.dependencies.iter().any(|dependency| !dependency.listen.ip().is_loopback()),
+            "a dependency's `listen` is open to the network, and anyone may call through it at any level",
         ),
     ]
     .into_iter()

@@ -2,25 +2,26 @@
 //! trouble takes nothing from incoming requests or from the others.
 
 use std::convert::Infallible;
+use std::error::Error;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use http::header::{EXPECT, HOST, UPGRADE};
 use http::uri::PathAndQuery;
 use http::{HeaderValue, Request, Response};
-use http_body_util::Either;
+use http_body_util::{BodyExt, Either};
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use jettison::client::{Advice, CallBody, Reply};
+use jettison::ClientLayer;
+use jettison::client::{Advice, AnswerBody, CallBody, Reply};
 use jettison::policy::{Dependency, Policy};
 use jettison::wire::Protocol;
-use jettison::{ClientLayer, ResponseBody};
 use tokio::net::TcpListener;
 use tokio::runtime::LocalRuntime;
 use tokio::sync::watch;
@@ -30,7 +31,8 @@ use super::caller::CallerIo;
 use super::failure::Failure;
 use super::headers;
 use super::listener::{self, Accepted};
-use super::roster::Roster;
+use super::log::Damper;
+use super::roster::{Activity, Roster};
 use super::transport::Transport;
 use super::upstream::{Download, Target, Upstream};
 use super::worker::LocalExecutor;
@@ -148,6 +150,7 @@ fn spawn(listen: SocketAddr, updates: watch::Receiver<Route>) -> anyhow::Result<
 struct Port {
     route: Route,
     outbound: Outbound,
+    failures: Damper,
 }
 
 async fn accept(listener: TcpListener, mut updates: watch::Receiver<Route>) {
@@ -156,6 +159,7 @@ async fn accept(listener: TcpListener, mut updates: watch::Receiver<Route>) {
         Rc::new(Port {
             outbound: Outbound(Upstream::new(route.target.clone(), callers.clone()).into()),
             route,
+            failures: Damper::new(),
         })
     };
     let current = watch::Sender::new(port(updates.borrow_and_update().clone()));
@@ -181,12 +185,13 @@ async fn accept(listener: TcpListener, mut updates: watch::Receiver<Route>) {
 async fn serve(Accepted { stream, member, .. }: Accepted, port: watch::Receiver<Rc<Port>>) {
     let activity = &member.activity;
     let service = service_fn(|request| {
-        let (port, activity) = (port.borrow().clone(), activity.clone());
+        let (port, exchange) = (port.borrow().clone(), Exchange::begin(activity.clone()));
         async move {
-            activity.begin_exchange();
-            let response = call(&port, request).await;
-            activity.end_exchange();
-            Ok::<_, Infallible>(response)
+            let keeping_busy = move |error| {
+                let _until_the_body_is_dropped = &exchange;
+                error
+            };
+            Ok::<_, Infallible>(call(&port, request).await.map(|body| body.map_err(keeping_busy)))
         }
     });
     let serving = async {
@@ -203,9 +208,25 @@ async fn serve(Accepted { stream, member, .. }: Accepted, port: watch::Receiver<
     member.supervise(pin!(serving)).await;
 }
 
-type Answer = Response<Either<ResponseBody<Download>, http_body_util::Full<bytes::Bytes>>>;
+/// Keeps its connection from counting as idle, and so from being closed.
+struct Exchange(Arc<Activity>);
 
-async fn call(Port { route, outbound }: &Port, mut request: Request<Incoming>) -> Answer {
+impl Exchange {
+    fn begin(activity: Arc<Activity>) -> Self {
+        activity.begin_exchange();
+        Self(activity)
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.0.end_exchange();
+    }
+}
+
+type Answer = Response<Either<AnswerBody<Download>, http_body_util::Full<bytes::Bytes>>>;
+
+async fn call(Port { route, outbound, failures }: &Port, mut request: Request<Incoming>) -> Answer {
     let protocol = Protocol::of(request.headers());
     let calling = async {
         headers::receive_request(&mut request)?;
@@ -213,15 +234,31 @@ async fn call(Port { route, outbound }: &Port, mut request: Request<Incoming>) -
             return Err(Failure::Unsupported("a call to a dependency cannot be upgraded"));
         }
         request.headers_mut().remove(EXPECT);
-        route.layer.send(&route.name, request, |attempt| outbound.send(attempt), blame).await
+        route
+            .layer
+            .send(&route.name, request, tower::service_fn(|attempt| outbound.send(attempt)), blame)
+            .await
     };
     match calling.await {
         Ok(response) => response.map(Either::Left),
         Err(failure) => {
-            let mut response = failure.into_response(protocol);
+            if let Some(error) = cause(&failure)
+                && let Some(suppressed) = failures.pass(Instant::now())
+            {
+                tracing::warn!(dependency = route.name, error, suppressed, "a call to a dependency failed");
+            }
+            let mut response = failure.answer(protocol);
             response.headers_mut().insert(jettison::wire::RETRY, HeaderValue::from_static("no"));
             response.map(Either::Right)
         }
+    }
+}
+
+fn cause(failure: &Failure) -> Option<&(dyn Error + 'static)> {
+    match failure {
+        Failure::Unreachable(error) => Some(error),
+        Failure::Broken(error) => Some(&**error),
+        _ => None,
     }
 }
 

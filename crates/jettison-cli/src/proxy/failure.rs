@@ -37,14 +37,24 @@ impl From<hyper::Error> for Failure {
 impl Failure {
     /// Logs the cause, which may name addresses, and tells the caller only its kind.
     pub fn into_response(self, protocol: Protocol) -> Response<Full<Bytes>> {
-        let (status, grpc_status, name, detail) = match self {
-            Self::Unreachable(error) => {
-                rarely!(warn, %error, "cannot connect to the upstream");
-                (StatusCode::BAD_GATEWAY, "14", "upstream-unreachable", "the service could not be reached")
-            }
+        match &self {
+            Self::Unreachable(error) => rarely!(warn, %error, "cannot connect to the upstream"),
             Self::Broken(error) => {
                 let cause = error.source().map(tracing::field::display);
                 rarely!(warn, %error, cause, "the upstream failed to answer");
+            }
+            _ => {}
+        }
+        self.answer(protocol)
+    }
+
+    /// The same, with nothing logged.
+    pub fn answer(&self, protocol: Protocol) -> Response<Full<Bytes>> {
+        let (status, grpc_status, name, detail) = match *self {
+            Self::Unreachable(_) => {
+                (StatusCode::BAD_GATEWAY, "14", "upstream-unreachable", "the service could not be reached")
+            }
+            Self::Broken(_) => {
                 (StatusCode::BAD_GATEWAY, "14", "upstream-failed", "the service gave no valid answer")
             }
             Self::TimedOut => {

@@ -100,6 +100,12 @@ impl Proxy {
             .count()
     }
 
+    /// The field `key` of each line that has this message.
+    pub fn fields_logged(&self, message: &str, key: &str) -> Vec<Value> {
+        let log = self.log.lock().unwrap();
+        log.iter().filter(|line| line["message"] == message).map(|line| line[key].clone()).collect()
+    }
+
     pub fn connect(&self) -> Wire {
         Wire::to(self.address("listen"))
     }

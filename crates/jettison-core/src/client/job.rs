@@ -3,9 +3,14 @@
 //! The job follows a schedule that has nothing done after a fifth of its time and everything done after
 //! four fifths. It rises a level when it is behind that schedule, is being refused, and would not catch up
 //! at its present pace. Well ahead of the schedule, it steps down again.
+//!
+//! A step that is refused is repeated for as long as the job has time. One that fails may itself be the
+//! cause, so it is given up when it has failed more often than the other steps make likely.
 
 use std::time::Duration;
 
+use super::{Cause, Setback};
+use crate::average::Average;
 use crate::{Level, Reason, Refusal, Time};
 
 /// The shares of the job's time at which its schedule starts and ends.
@@ -15,12 +20,27 @@ const COMFORTABLE_LEAD: f64 = 0.1;
 /// How often in its time a job reconsiders its level.
 const REVIEWS: f64 = 25.0;
 /// This many refusals in a row, over this share of the job's time, raise it even while it is on schedule.
-const HOPELESS: (u32, f64) = (10, 0.1);
+const HOPELESS: (u32, f64) = (10, 0.2);
 /// Seconds between calls after the first refusal, and at most.
 const GAPS: [f64; 2] = [0.001, 1.0];
 /// These settle where about one call in fourteen is refused, which is too few to start the throttle.
 const SLOW_DOWN: f64 = 1.5;
 const SPEED_UP: f64 = 0.97;
+/// The fewest and the most failures after which a step is given up. The fewest open no breaker.
+const TRIES: [f64; 2] = [4.0, 16.0];
+/// The chance of giving up a sound step that is acceptable.
+const BAD_LUCK: f64 = 1e-4;
+/// Seconds that a step waits after its first failure, and at most. They double in between.
+const BACKOFF: [f64; 2] = [0.1, 5.0];
+
+/// One piece of a job's work, over all the calls that it takes.
+#[derive(Debug, Default)]
+pub struct Step {
+    not_before: Time,
+    /// The level that was told to wait for lack of room. A higher one need not.
+    refused_at: Option<Level>,
+    failures: u32,
+}
 
 /// One of a job's calls. Give it back to [`Job::end`].
 #[derive(Debug)]
@@ -47,6 +67,11 @@ pub struct Job {
     pace_changed: Time,
     last_success: Time,
     refused_in_a_row: u32,
+    /// The destination asked for no calls until then.
+    paused_until: Time,
+    /// The share of recent steps that failed at least once.
+    failing: Average<32>,
+    given_up_in_a_row: u32,
     period: Period,
 }
 
@@ -59,6 +84,9 @@ struct Period {
 }
 
 impl Job {
+    /// A call that is told to wait should ask again this soon, since the pace or the level may have changed.
+    pub const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+
     /// A job that has `calls` calls to make by `deadline`, at levels up to `ceiling`.
     pub fn new(now: Time, deadline: Time, calls: u64, ceiling: Level) -> Self {
         Self {
@@ -73,6 +101,9 @@ impl Job {
             pace_changed: now,
             last_success: now,
             refused_in_a_row: 0,
+            paused_until: now,
+            failing: Average::default(),
+            given_up_in_a_row: 0,
             period: Period { started: now, done: 0, was_refused: false },
         }
     }
@@ -82,6 +113,17 @@ impl Job {
         self.level
     }
 
+    /// How much longer `step` must wait before it is repeated.
+    pub fn rest(&mut self, now: Time, step: &Step) -> Option<Duration> {
+        let until = step.not_before.min(self.deadline);
+        if now >= until {
+            return None;
+        }
+        self.period.was_refused |= step.refused_at == Some(self.level);
+        self.review(now);
+        step.refused_at.is_none_or(|level| level >= self.level).then(|| until - now)
+    }
+
     /// Starts a call. A refusal with `retry_after` says when to ask again; one without means that the
     /// job's deadline has passed.
     pub fn begin(&mut self, now: Time) -> Result<JobCall, Refusal> {
@@ -89,8 +131,9 @@ impl Job {
             return Err(Refusal::new(Reason::Deadline, self.level));
         }
         self.review(now);
-        if now < self.next_call {
-            let pause = self.next_call.min(self.deadline) - now;
+        let due = self.next_call.max(self.paused_until);
+        if now < due {
+            let pause = due.min(self.deadline) - now;
             return Err(Refusal::new(Reason::Throttled, self.level).retry_after(pause));
         }
         // Timers are coarser than the gaps of a fast job, so a late call does not delay the next.
@@ -98,23 +141,51 @@ impl Job {
         Ok(JobCall { level: self.level, started: now })
     }
 
-    /// Notes that a call is done with, or was refused and is still to be made.
-    pub fn end(&mut self, now: Time, call: JobCall, refused: bool) {
-        if refused {
-            self.refused_in_a_row = self.refused_in_a_row.saturating_add(1);
-            self.period.was_refused = true;
-            if call.started >= self.pace_changed {
-                self.gap =
-                    (self.gap * SLOW_DOWN).clamp(GAPS[0], GAPS[1].min(self.review_seconds()).max(GAPS[0]));
-                self.pace_changed = now + Duration::from_nanos(1);
-            }
-        } else {
-            self.done += 1;
-            self.period.done += 1;
-            (self.last_success, self.refused_in_a_row) = (now, 0);
+    /// Notes how a call for `step` ended, and says whether the step is worth repeating.
+    pub fn end(&mut self, now: Time, call: JobCall, step: &mut Step, setback: Option<Setback>) -> bool {
+        let Some(Setback { cause, pause_ms }) = setback else {
+            (self.last_success, self.refused_in_a_row, self.given_up_in_a_row) = (now, 0, 0);
+            self.failing.add(f64::from(u8::from(step.failures > 0)));
             // Long gaps shrink faster, since each takes so long to try.
             self.gap *= SPEED_UP * (-self.gap).exp();
+            self.skip();
+            return false;
+        };
+        self.refused_in_a_row = self.refused_in_a_row.saturating_add(1);
+        self.period.was_refused = true;
+        if call.started >= self.pace_changed && (cause != Cause::Failure || step.failures == 0) {
+            self.gap = (self.gap * SLOW_DOWN).clamp(GAPS[0], GAPS[1].min(self.review_seconds()).max(GAPS[0]));
+            self.pace_changed = now + Duration::from_nanos(1);
         }
+        let asked = now + Duration::from_millis(pause_ms.into());
+        match cause {
+            Cause::Overload => (step.not_before, step.refused_at) = (asked, Some(call.level)),
+            Cause::Limit => self.paused_until = self.paused_until.max(asked),
+            Cause::Failure => {
+                step.failures += 1;
+                if f64::from(step.failures) >= self.tries() || asked >= self.deadline {
+                    (self.given_up_in_a_row, self.refused_in_a_row) = (self.given_up_in_a_row + 1, 0);
+                    self.skip();
+                    return false;
+                }
+                let backoff = (BACKOFF[0] * f64::from(step.failures - 1).exp2()).min(BACKOFF[1]);
+                (step.not_before, step.refused_at) = (now.plus_seconds(backoff), None);
+                self.paused_until = self.paused_until.max(asked);
+            }
+        }
+        true
+    }
+
+    /// Counts a step as behind it, for one that is worth repeating and cannot be.
+    pub fn skip(&mut self) {
+        self.done += 1;
+        self.period.done += 1;
+    }
+
+    /// When step after step is given up, the destination is the likelier cause.
+    fn tries(&self) -> f64 {
+        let plausible = BAD_LUCK.log(self.failing.get().unwrap_or(0.0).clamp(BAD_LUCK, 0.9));
+        (plausible.max(TRIES[0]) * f64::from(self.given_up_in_a_row).exp2()).min(TRIES[1])
     }
 
     fn seconds(&self) -> f64 {

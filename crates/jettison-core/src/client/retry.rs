@@ -28,13 +28,11 @@ impl Default for Budget {
 }
 
 impl Budget {
-    #[inline]
-    pub(super) fn earn(&mut self) {
-        if self.owed > 0 {
-            self.owed -= 1;
-        } else {
-            self.balance = MOST_SAVED.min(self.balance + 1);
-        }
+    pub(super) fn earn(&mut self, first_attempts: u32) {
+        let earned = i32::try_from(first_attempts).unwrap_or(i32::MAX);
+        let repaid = earned.min(self.owed);
+        self.owed -= repaid;
+        self.balance = MOST_SAVED.min(self.balance.saturating_add(earned - repaid));
     }
 
     pub(super) fn spend(&mut self) -> bool {

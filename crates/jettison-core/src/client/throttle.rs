@@ -8,29 +8,44 @@ use crate::Time;
 
 /// Some calls always go, or recovery would never be noticed.
 const ALWAYS_SENT: f64 = 0.01;
+/// Nothing is held back on fewer recent refusals than this. Calls that are held back count as refused, so a
+/// single refusal could otherwise close the throttle for seconds.
+const LEAST_REFUSALS: f64 = 2.5;
 
-/// The throttle for one level of one destination.
-#[derive(Debug, Default)]
-pub(super) struct Throttle(Window);
+/// The throttle for one level.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Throttle {
+    calls: Window,
+    /// Only the refusals that the destination gave.
+    refusals: Window,
+}
 
 impl Throttle {
-    #[inline]
     pub(super) fn holds_back(&mut self, now: Time, ratio: f64, random: &mut fastrand::Rng) -> bool {
-        if self.0.total <= ratio * self.0.good {
+        if self.calls.total <= ratio * self.calls.good {
             return false;
         }
-        self.0.fade(now);
-        let Window { total: requests, good: accepts, .. } = self.0;
+        self.calls.fade(now);
+        self.refusals.fade(now);
+        let Window { total: requests, good: accepts, .. } = self.calls;
         let chance = (requests - ratio * accepts) / (requests + 1.0);
-        let held = random.f64() < chance.min(1.0 - ALWAYS_SENT);
+        let held = self.refusals.total >= LEAST_REFUSALS && random.f64() < chance.min(1.0 - ALWAYS_SENT);
         if held {
-            self.record(now, false);
+            self.calls.add_bad(now);
         }
         held
     }
 
-    #[inline]
-    pub(super) fn record(&mut self, now: Time, accepted: bool) {
-        self.0.add(now, accepted);
+    pub(super) fn accepted(&mut self, now: Time, calls: u32) {
+        self.calls.add_good(now, calls);
+    }
+
+    pub(super) fn refused(&mut self, now: Time) {
+        self.calls.add_bad(now);
+        self.refusals.add_bad(now);
+    }
+
+    pub(super) fn is_at_rest(&mut self, now: Time) -> bool {
+        self.calls.is_clean(now)
     }
 }

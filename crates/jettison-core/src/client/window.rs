@@ -7,6 +7,10 @@ const QUIET_SECONDS: f64 = 3.0;
 const PLENTY: f64 = 30.0;
 /// Fading costs an exponential, so it is done in steps of at least this many seconds.
 const STEP_SECONDS: f64 = 0.05;
+/// A share of bad events that no throttle or breaker acts on.
+const HARMLESS_SHARE: f64 = 0.05;
+/// A count that has faded to this is forgotten.
+const TRACE: f64 = 0.01;
 
 /// Recent events, and how many of them went well.
 #[derive(Clone, Copy, Debug, Default)]
@@ -17,14 +21,27 @@ pub(super) struct Window {
 }
 
 impl Window {
-    #[inline]
-    pub(super) fn add(&mut self, now: Time, good: bool) {
+    pub(super) fn add_good(&mut self, now: Time, count: u32) {
         self.fade(now);
-        self.total += 1.0;
-        self.good += f64::from(u8::from(good));
+        self.total += f64::from(count);
+        self.good += f64::from(count);
     }
 
-    #[inline]
+    pub(super) fn add_bad(&mut self, now: Time) {
+        self.fade(now);
+        self.total += 1.0;
+    }
+
+    pub(super) fn bad(&self) -> f64 {
+        self.total - self.good
+    }
+
+    /// Whether next to nothing has gone wrong lately.
+    pub(super) fn is_clean(&mut self, now: Time) -> bool {
+        self.fade(now);
+        self.bad() <= HARMLESS_SHARE * self.total + TRACE
+    }
+
     pub(super) fn fade(&mut self, now: Time) {
         let seconds = now.seconds_since(self.faded);
         if seconds >= STEP_SECONDS {

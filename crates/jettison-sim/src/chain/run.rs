@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
-use jettison_core::client::{Advice, Attempt, Call, Destination, Job, JobCall, Next, Reply};
+use jettison_core::client::{Advice, Attempt, Call, Cause, Destination, Job, JobCall, Next, Reply, Step};
 use jettison_core::policy::CallPolicy;
 use jettison_core::{Arrival, Gate, Level, Outcome, Permit, Policy, Refusal, Time, Work};
 use slab::Slab;
@@ -23,6 +23,7 @@ pub(crate) fn simulate(scenario: &Scenario, chain: &Chain, policy: Option<&Polic
         unstarted: job.calls - job.at_once.min(job.calls),
         undone: job.calls,
         rose: false,
+        steps: (0..job.at_once).map(|_| Step::default()).collect(),
     });
     let mut run = Run {
         scenario,
@@ -46,7 +47,9 @@ pub(crate) fn simulate(scenario: &Scenario, chain: &Chain, policy: Option<&Polic
     };
     (0..scenario.streams.len()).for_each(|stream| run.plan_arrival(stream));
     for (index, job) in chain.jobs.iter().enumerate() {
-        (0..job.at_once.min(job.calls)).for_each(|_| run.schedule(0.0, Event::JobTurn(index)));
+        for worker in 0..job.at_once.min(job.calls) as usize {
+            run.schedule(0.0, Event::JobTurn(Worker { job: index, worker }));
+        }
     }
     run.run();
     run.report()
@@ -55,9 +58,16 @@ pub(crate) fn simulate(scenario: &Scenario, chain: &Chain, policy: Option<&Polic
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
     Arrive(usize),
-    JobTurn(usize),
+    JobTurn(Worker),
     Retry(u64),
     Expire(u64),
+}
+
+/// One of the tasks that make a job's calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Worker {
+    job: usize,
+    worker: usize,
 }
 
 struct JobRun {
@@ -65,12 +75,14 @@ struct JobRun {
     unstarted: u32,
     undone: u32,
     rose: bool,
+    /// What each of its workers is at.
+    steps: Vec<Step>,
 }
 
 /// A task on its way.
 struct Trip {
     task: Task,
-    job: Option<(usize, JobCall)>,
+    job: Option<(Worker, JobCall)>,
     /// What each hop's call starts as.
     fresh: Call,
     /// The calls under way, from the first hop on. The last has no attempt while it pauses.
@@ -151,21 +163,7 @@ impl Run<'_> {
                 let stream = &self.scenario.streams[index];
                 self.set_out(index, stream.level, stream.timeout_ms / 1e3, None);
             }
-            Event::JobTurn(index) => match self.jobs[index].job.begin(now) {
-                Ok(call) => {
-                    self.jobs[index].rose |= call.level > Level::SheddablePlus;
-                    self.set_out(
-                        0,
-                        call.level,
-                        CallPolicy::default().timeout.as_secs_f64(),
-                        Some((index, call)),
-                    );
-                }
-                Err(Refusal { retry_after: Some(pause), .. }) => {
-                    self.schedule(self.now + pause.as_secs_f64() + 1e-6, event);
-                }
-                Err(_) => {}
-            },
+            Event::JobTurn(worker) => self.take_turn(worker),
             Event::Retry(id) => self.send(id),
             Event::Expire(id) => {
                 let Some(mut trip) = self.trips.remove(&id) else { return };
@@ -173,19 +171,40 @@ impl Run<'_> {
                 for (client, (mut call, attempt)) in self.clients.iter_mut().zip(trip.calls.drain(..)) {
                     attempt.into_iter().for_each(|attempt| _ = client.end(now, attempt, &mut call, reply));
                 }
-                self.finish(trip, Ending::TimedOut);
+                self.finish(trip, reply);
             }
         }
     }
 
+    fn take_turn(&mut self, worker: Worker) {
+        let now = self.time();
+        let JobRun { job, steps, rose, .. } = &mut self.jobs[worker.job];
+        let pause = match job.rest(now, &steps[worker.worker]).map_or_else(|| Ok(job.begin(now)), Err) {
+            Err(pause) | Ok(Err(Refusal { retry_after: Some(pause), .. })) => pause,
+            Ok(Err(_)) => return,
+            Ok(Ok(call)) => {
+                *rose |= call.level > Level::SheddablePlus;
+                let patience = CallPolicy::default().timeout.as_secs_f64();
+                return self.set_out(0, call.level, patience, Some((worker, call)));
+            }
+        };
+        self.schedule(self.now + pause.min(Job::LONGEST_SLEEP).as_secs_f64() + 1e-6, Event::JobTurn(worker));
+    }
+
     /// A job's calls cost what the first stream's do.
-    fn set_out(&mut self, stream: usize, level: Level, patience: f64, job: Option<(usize, JobCall)>) {
+    fn set_out(&mut self, stream: usize, level: Level, patience: f64, job: Option<(Worker, JobCall)>) {
         let (_, mean) = self.scenario.route(&self.scenario.streams[stream]).unwrap_or_default();
         let expected = mean * self.scenario.slowdown.as_ref().map_or(1.0, |steps| steps.at(self.now));
         let (deadline, cohort) = (self.now + patience, self.traffic.u64(..));
         let task = Task { stream, cohort, start: self.now, deadline, expected, ..Task::default() };
         let told = job.is_none().then(|| EPOCH.plus_seconds(deadline));
-        let fresh = Call { level, deadline: told, idempotent: true, repeatable: true, attempts: 0 };
+        let fresh = Call {
+            label: Some(level),
+            deadline: told,
+            idempotent: true,
+            repeatable: true,
+            ..Call::default()
+        };
         let calls = vec![(Call { repeatable: job.is_none(), ..fresh }, None)];
         self.serial += 1;
         self.trips.insert(self.serial, Trip { task, job, fresh, calls });
@@ -199,10 +218,11 @@ impl Run<'_> {
         let Some(trip) = self.trips.get_mut(&id) else { return };
         let hop = trip.calls.len() - 1;
         let call = trip.calls[hop].0;
+        let level = call.label.unwrap_or_default();
         let Ok(attempt) = self.clients[hop].begin(now, &call) else {
-            self.protected_held += scored * f64::from(call.level.is_protected());
+            self.protected_held += scored * f64::from(level.is_protected());
             trip.calls.pop();
-            return self.reply(id, Reply::Relayed);
+            return self.reply(id, Reply::Relayed(Cause::Overload));
         };
         trip.calls[hop].1 = Some(attempt);
         if hop + 1 < self.clients.len() {
@@ -212,7 +232,7 @@ impl Run<'_> {
         self.reached[usize::from(trip.calls.iter().any(|(call, _)| call.attempts > 0))] += scored;
         self.reached_work += scored * trip.task.expected;
         let work = Work {
-            level: call.level,
+            level,
             deadline: self.scenario.streams[trip.task.stream].route.deadline(now, call.deadline),
             cohort: Some(trip.task.cohort),
             attempt: call.attempts,
@@ -229,10 +249,7 @@ impl Run<'_> {
     fn decided(&mut self, id: u64, decision: Result<Option<Permit>, Refusal>) {
         let permit = match decision {
             Ok(permit) => permit,
-            Err(Refusal { reason, retry_after, .. }) => {
-                return self
-                    .reply(id, Reply::Refused(reason, retry_after.map_or(Advice::Never, Advice::After)));
-            }
+            Err(refusal) => return self.reply(id, Reply::Refused(refusal)),
         };
         let request = self.requests.insert((id, permit));
         let Some(Trip { task, .. }) = self.trips.get_mut(&id) else {
@@ -263,23 +280,31 @@ impl Run<'_> {
                     self.trips.insert(id, trip);
                     return self.schedule(self.now + pause.as_secs_f64(), Event::Retry(id));
                 }
-                Next::GiveUp => reply = Reply::Relayed,
-                Next::Done => {}
+                Next::GiveUp if !trip.calls.is_empty() => {
+                    reply = Reply::Relayed(reply.setback().map_or(Cause::Failure, |setback| setback.cause));
+                }
+                Next::GiveUp | Next::Done => {}
             }
         }
-        self.finish(trip, if reply == Reply::Answered { Ending::Served } else { Ending::Refused });
+        self.finish(trip, reply);
     }
 
-    fn finish(&mut self, trip: Trip, ending: Ending) {
-        let Some((index, call)) = trip.job else { return self.scorer.record(&trip.task, self.now, ending) };
-        let (now, served) = (self.time(), ending == Ending::Served);
-        let run = &mut self.jobs[index];
-        run.job.end(now, call, !served);
-        run.undone -= u32::from(served);
-        if !served || run.unstarted > 0 {
-            run.unstarted -= u32::from(served);
-            self.schedule(self.now, Event::JobTurn(index));
+    fn finish(&mut self, trip: Trip, reply: Reply) {
+        let ending = match reply {
+            Reply::Answered => Ending::Served,
+            Reply::TimedOut | Reply::OutOfTime => Ending::TimedOut,
+            _ => Ending::Refused,
+        };
+        let Some((worker, call)) = trip.job else { return self.scorer.record(&trip.task, self.now, ending) };
+        let now = self.time();
+        let run = &mut self.jobs[worker.job];
+        let step = &mut run.steps[worker.worker];
+        run.undone -= u32::from(ending == Ending::Served);
+        if !run.job.end(now, call, step, reply.setback()) {
+            let Some(unstarted) = run.unstarted.checked_sub(1) else { return };
+            (run.unstarted, *step) = (unstarted, Step::default());
         }
+        self.schedule(self.now, Event::JobTurn(worker));
     }
 
     fn report(mut self) -> Report {

@@ -4,12 +4,15 @@ use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::{Context, Poll, ready};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::task::{Context, Poll};
 
 use bytes::{Bytes, BytesMut};
 use http_body::{Body, Frame, SizeHint};
+use jettison_core::Time;
 use tower::BoxError;
+
+use crate::clock;
 
 /// Reading ahead stops at this size. A body that is longer is streamed, and never sent twice.
 const MOST_KEPT: usize = 64 * 1024;
@@ -24,7 +27,27 @@ struct Rest<B> {
     /// Trailers or an error that were met while reading ahead.
     met: Option<Result<Frame<Bytes>, BoxError>>,
     body: B,
-    failed: Arc<AtomicBool>,
+    upload: Arc<Upload>,
+}
+
+/// How a streamed body is getting on.
+#[derive(Default)]
+pub(super) struct Upload {
+    /// When the transport last got a piece of it, or `NEVER` while the transport waits for the next.
+    moved: AtomicU64,
+    failed: AtomicBool,
+}
+
+impl Upload {
+    /// Since when the next step has been the destination's. That is now if it is the caller's.
+    pub(super) fn idle_since(&self) -> Time {
+        Time::from_nanos(self.moved.load(Relaxed)).min(clock::now())
+    }
+
+    /// Whether the body broke off, which is no fault of the destination's.
+    pub(super) fn has_failed(&self) -> bool {
+        self.failed.load(Relaxed)
+    }
 }
 
 impl<B> CallBody<B> {
@@ -33,9 +56,9 @@ impl<B> CallBody<B> {
         self.rest.is_none().then(|| Self { kept: self.kept.clone(), rest: None })
     }
 
-    /// For a streamed body, a flag that is set if it fails, which is no fault of the destination's.
-    pub(super) fn failure_flag(&self) -> Option<Arc<AtomicBool>> {
-        self.rest.as_ref().map(|rest| rest.failed.clone())
+    /// The progress of a body that is streamed.
+    pub(super) fn upload(&self) -> Option<Arc<Upload>> {
+        self.rest.as_ref().map(|rest| rest.upload.clone())
     }
 }
 
@@ -70,8 +93,8 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> CallBody<B> {
         Self { kept, rest: None }
     }
 
-    fn streamed(kept: Bytes, met: Option<Result<Frame<Bytes>, BoxError>>, body: B) -> Self {
-        Self { kept, rest: Some(Box::new(Rest { met, body, failed: Arc::default() })) }
+    pub(super) fn streamed(kept: Bytes, met: Option<Result<Frame<Bytes>, BoxError>>, body: B) -> Self {
+        Self { kept, rest: Some(Box::new(Rest { met, body, upload: Arc::default() })) }
     }
 }
 
@@ -88,11 +111,14 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Body for CallBody<B> 
         }
         let Some(rest) = &mut self.rest else { return Poll::Ready(None) };
         let next = match rest.met.take() {
-            None => ready!(Pin::new(&mut rest.body).poll_frame(cx).map_err(Into::into)),
-            met => met,
+            None => Pin::new(&mut rest.body).poll_frame(cx).map_err(Into::into),
+            met => Poll::Ready(met),
         };
-        rest.failed.fetch_or(matches!(next, Some(Err(_))), Relaxed);
-        Poll::Ready(next)
+        let has_failed = matches!(next, Poll::Ready(Some(Err(_))));
+        let moved = if next.is_pending() || has_failed { Time::NEVER } else { clock::now() };
+        rest.upload.moved.store(moved.as_nanos(), Relaxed);
+        rest.upload.failed.fetch_or(has_failed, Relaxed);
+        next
     }
 
     fn is_end_stream(&self) -> bool {

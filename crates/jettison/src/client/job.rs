@@ -1,14 +1,11 @@
 use std::time::Duration;
 
-use jettison_core::client::{self, JobCall};
+use jettison_core::client::{self, JobCall, Step};
 use jettison_core::{Level, Refusal};
 use parking_lot::Mutex;
 
 use super::Trail;
 use crate::{Context, clock};
-
-/// The longest sleep before a waiting call looks again, since the pace may have quickened.
-const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 
 /// A batch of calls with one deadline for them all.
 ///
@@ -47,12 +44,15 @@ impl Job {
         self.plan.lock().level()
     }
 
-    /// Runs `step`, which calls through a [`ClientLayer`](super::ClientLayer), when the pace allows. It is
-    /// run again while its calls fail for a reason that may pass, unless one that is not idempotent may have
-    /// done work. The error means that the job's deadline has passed.
+    /// Runs `step`, which calls through a [`ClientLayer`](super::ClientLayer), when the pace allows.
+    ///
+    /// It is run again for as long as its calls are refused, and a few times if they fail, but never once a
+    /// call that is not idempotent may have done work. The output is that of its last run, so check it. The
+    /// error means that the job's deadline has passed.
     pub async fn call<F: Future>(&self, mut step: impl FnMut() -> F) -> Result<F::Output, Refusal> {
+        let mut history = Step::default();
         loop {
-            let call = self.turn().await?;
+            let call = self.turn(&history).await?;
             // With the job's deadline, a call would wait in the server's queue instead of being refused.
             let mut context =
                 Context::current().unwrap_or_default().with_level(call.level).with_deadline(None);
@@ -60,21 +60,30 @@ impl Job {
             let stepping =
                 async { (step().await, Context::read(|context| context.trail).unwrap_or_default()) };
             let (output, trail) = context.scope(stepping).await;
-            self.plan.lock().end(clock::now(), call, trail.may_pass);
-            if !trail.may_pass || trail.changed {
+            let mut plan = self.plan.lock();
+            if !plan.end(clock::now(), call, &mut history, trail.gave_up) {
+                return Ok(output);
+            }
+            if trail.changed {
+                plan.skip();
                 return Ok(output);
             }
         }
     }
 
-    async fn turn(&self) -> Result<JobCall, Refusal> {
+    async fn turn(&self, step: &Step) -> Result<JobCall, Refusal> {
+        // A step that was told to wait does so out of line, so that the others go on.
+        let rest = || self.plan.lock().rest(clock::now(), step);
+        while let Some(pause) = rest() {
+            tokio::time::sleep(pause.min(client::Job::LONGEST_SLEEP)).await;
+        }
         let _first_in_line = self.line.lock().await;
         loop {
             let pause = match self.plan.lock().begin(clock::now()) {
                 Err(Refusal { retry_after: Some(pause), .. }) => pause,
                 decided => return decided,
             };
-            tokio::time::sleep(pause.min(LONGEST_SLEEP)).await;
+            tokio::time::sleep(pause.min(client::Job::LONGEST_SLEEP)).await;
         }
     }
 }

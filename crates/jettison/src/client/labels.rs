@@ -1,37 +1,49 @@
 //! What an outgoing call inherits, and the headers that say so.
 
-use http::{Extensions, HeaderMap, HeaderValue, Method};
+use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method};
 use jettison_core::client::Call;
 use jettison_core::{Level, Time};
 
-use super::{Settings, destinations};
+use super::Settings;
 use crate::wire::{self, Claims, Protocol, Timeout};
 use crate::{Context, Id};
+
+/// A map with fewer headers than this has room for one more.
+const ROOMY: usize = 1024;
 
 /// A request extension that says that the call may be repeated, whatever its method. gRPC calls are POSTs,
 /// so they need it. An `Idempotency-Key` header says the same.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Idempotent;
 
-/// Decides a call's level and deadline, and writes the labels that are the same for all its attempts.
+/// What the request's own headers hold, which spares looking for them again.
+#[derive(Clone, Copy)]
+pub(super) struct Stated {
+    pub(super) protocol: Protocol,
+    tenant: bool,
+    cohort: bool,
+    baggage_level: bool,
+    held_back: bool,
+    timeouts: [bool; 4],
+}
+
+/// Decides a call's level, deadline and tenant.
 #[inline]
-pub(super) fn label(
+pub(super) fn read(
     settings: &Settings,
     now: Time,
-    destination: &str,
     method: &Method,
-    headers: &mut HeaderMap,
+    headers: &HeaderMap,
     extensions: &Extensions,
-) -> (Call, Protocol) {
+) -> (Call, Stated) {
     let claims = Claims::read(headers);
     let named = |name: Option<&[u8]>| match &settings.names {
         Some(policy) => policy.level_named(name?),
         None => Level::from_name(name?),
     };
-    let stated = extensions.get::<Level>().copied().or_else(|| named(claims.level));
-    let (in_baggage, protocol) = (named(claims.baggage_level), claims.protocol);
-    let names_someone = claims.tenant.is_some() || claims.cohort.is_some();
     let mut call = Call {
+        label: extensions.get::<Level>().copied().or_else(|| named(claims.level)),
+        tenant: claims.tenant.map_or(0, |name| Id::from(name.clone()).key()),
         deadline: claims.timeout.map(|timeout| now + timeout),
         idempotent: method.is_idempotent()
             || extensions.get::<Idempotent>().is_some()
@@ -39,43 +51,87 @@ pub(super) fn label(
         repeatable: true,
         ..Call::default()
     };
-
-    let is_own = settings.own.iter().any(|pattern| destinations::matches(pattern, destination));
-    if names_someone && !is_own {
-        headers.remove(wire::TENANT);
-        headers.remove(wire::COHORT);
-    }
-    let inherited = Context::read(|context| {
+    Context::read(|context| {
+        call.label.get_or_insert(context.level);
         call.deadline = call.deadline.into_iter().chain(context.deadline).min();
         call.repeatable = !context.trail.in_job;
-        for (name, id) in [(wire::TENANT, &context.tenant), (wire::COHORT, &context.cohort)] {
-            if is_own && !(names_someone && headers.contains_key(&name)) {
-                id.iter().map(Id::to_header_value).for_each(|value| wire::set(headers, name.clone(), value));
-            }
+        if let (None, Some(tenant)) = (claims.tenant, &context.tenant) {
+            call.tenant = tenant.key();
         }
-        if let Some(probe) = context.trail.probe {
-            wire::set(headers, wire::PROBE, probe.get().into());
-        }
-        context.level
     });
     // A call that nobody labelled stays unlabelled, so that its route's level applies where it arrives.
-    if let Some(level) = stated.or(inherited).or(in_baggage) {
-        call.level = level;
-        wire::write_level(headers, level);
-    }
-    (call, protocol)
+    call.label = call.label.or_else(|| named(claims.baggage_level));
+    let stated = Stated {
+        protocol: claims.protocol,
+        tenant: claims.tenant.is_some(),
+        cohort: claims.cohort.is_some(),
+        baggage_level: claims.baggage_level.is_some(),
+        held_back: claims.held_back.is_some(),
+        timeouts: claims.timeout_headers(),
+    };
+    (call, stated)
 }
 
-/// Writes what differs from one attempt to the next.
-#[inline]
-pub(super) fn stamp(now: Time, call: &Call, protocol: Protocol, headers: &mut HeaderMap) {
-    if let Some(deadline) = call.deadline {
-        wire::shorten_timeouts(headers, deadline - now);
-        if protocol == Protocol::Grpc {
-            Timeout::Grpc.write(headers, deadline - now);
+impl Stated {
+    /// Labels one attempt.
+    #[inline]
+    pub(super) fn write(self, now: Time, call: &Call, is_own: bool, held_back: u32, headers: &mut HeaderMap) {
+        match call.label {
+            Some(level) if self.baggage_level => wire::write_level(headers, level),
+            Some(level) => put(headers, wire::CRITICALITY, level_value(level)),
+            None => {}
+        }
+        if let Some(deadline) = call.deadline {
+            for (timeout, is_stated) in Timeout::ALL.into_iter().zip(self.timeouts) {
+                let is_needed = timeout == Timeout::Request
+                    || timeout == Timeout::Grpc && self.protocol == Protocol::Grpc;
+                if is_stated || is_needed {
+                    put(headers, timeout.name(), timeout.format(deadline - now));
+                }
+            }
+        }
+        if !is_own && (self.tenant || self.cohort) {
+            headers.remove(wire::TENANT);
+            headers.remove(wire::COHORT);
+        }
+        Context::read(|context| {
+            if let Some(tenant) = context.tenant.as_ref().filter(|_| is_own && !self.tenant) {
+                put(headers, wire::TENANT, tenant.to_header_value());
+            }
+            if let Some(cohort) = context.cohort.as_ref().filter(|_| is_own && !self.cohort) {
+                put(headers, wire::COHORT, cohort.to_header_value());
+            }
+            if let Some(probe) = context.trail.probe {
+                put(headers, wire::PROBE, probe.get().into());
+            }
+        });
+        if call.attempts > 0 {
+            put(headers, wire::ATTEMPT, HeaderValue::from(u16::from(call.attempts)));
+        }
+        if held_back > 0 {
+            put(headers, wire::HELD_BACK, held_back.into());
+        } else if self.held_back {
+            headers.remove(wire::HELD_BACK);
         }
     }
-    if call.attempts > 0 {
-        wire::set(headers, wire::ATTEMPT, HeaderValue::from(u16::from(call.attempts)));
+}
+
+/// [`wire::set`], but with no copy of the name while the map is far from its limit.
+#[inline(always)]
+fn put(headers: &mut HeaderMap, name: HeaderName, value: HeaderValue) {
+    if headers.len() < ROOMY {
+        _ = headers.try_insert(name, value);
+    } else {
+        wire::set(headers, name, value);
+    }
+}
+
+#[inline]
+fn level_value(level: Level) -> HeaderValue {
+    match level {
+        Level::CriticalPlus => const { HeaderValue::from_static(Level::CriticalPlus.name()) },
+        Level::Critical => const { HeaderValue::from_static(Level::Critical.name()) },
+        Level::SheddablePlus => const { HeaderValue::from_static(Level::SheddablePlus.name()) },
+        Level::Sheddable => const { HeaderValue::from_static(Level::Sheddable.name()) },
     }
 }

@@ -1,17 +1,22 @@
 //! The caller's side: labels that travel on, a throttle, retries, a breaker, and batch jobs.
 //!
-//! A call is labelled (`labels`), given to its destination's state (`destinations`), and attempted until
-//! the core says to stop (`calling`). `verdict` reads each answer.
+//! A call finds its thread's `link` to the `destination`, is labelled (`labels`), and is attempted until the
+//! core says to stop (`calling`). `verdict` reads each answer.
 
+mod alarm;
+mod answer;
 mod body;
 mod calling;
-mod destinations;
+mod destination;
 mod job;
 mod labels;
+mod link;
 #[cfg(feature = "reqwest")]
 mod middleware;
 mod scope;
 mod service;
+mod spare;
+mod table;
 mod verdict;
 
 use std::collections::BTreeMap;
@@ -19,19 +24,20 @@ use std::fmt;
 use std::sync::Arc;
 
 use jettison_core::Policy;
-pub use jettison_core::client::{Advice, BreakerState, CallCounts, DestinationSnapshot, Reply};
+pub use jettison_core::client::{Advice, BreakerState, CallCounts, Cause, DestinationSnapshot, Reply};
 use jettison_core::policy::{CallPolicy, Dependency, Fallback};
 
+pub use self::answer::AnswerBody;
 pub use self::body::CallBody;
-use self::destinations::Destinations;
 pub use self::job::Job;
 pub use self::labels::Idempotent;
+use self::link::{Link, Links};
 pub(crate) use self::scope::Trail;
 pub use self::scope::{at_level, spawn, with_timeout};
 pub use self::service::Client;
 #[cfg(feature = "tonic")]
 pub use self::service::GrpcChannel;
-pub(crate) use self::verdict::forbid_retry_of_error;
+use self::table::Table;
 use crate::routes::FallbackResponse;
 
 /// Makes outgoing calls carry the current [`Context`](crate::Context), and keeps them from making an
@@ -48,7 +54,14 @@ use crate::routes::FallbackResponse;
 /// Make one and clone it: clones share what is known about each destination. A call that is held back gets
 /// a response, not an error, with the [`Refusal`](crate::Refusal) in its extensions.
 #[derive(Clone, Default)]
-pub struct ClientLayer(Arc<Settings>);
+pub struct ClientLayer(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    settings: Arc<Settings>,
+    table: Arc<Table>,
+    links: Links,
+}
 
 #[derive(Clone, Default)]
 struct Settings {
@@ -57,7 +70,6 @@ struct Settings {
     fallback: Option<FallbackResponse>,
     /// Knows the user's names for levels.
     names: Option<Arc<Policy>>,
-    destinations: Arc<Destinations>,
 }
 
 impl ClientLayer {
@@ -83,7 +95,8 @@ impl ClientLayer {
     }
 
     /// Answers HTTP calls that the breaker or the throttle holds back with `fallback`, in place of a 503.
-    /// One whose status or media type cannot be sent is ignored.
+    /// A call that would change something gets it only if its status is an error. One whose status or media
+    /// type cannot be sent is ignored.
     #[must_use]
     pub fn fallback(self, fallback: &Fallback) -> Self {
         self.with(|settings| settings.fallback = FallbackResponse::new(fallback))
@@ -92,28 +105,41 @@ impl ClientLayer {
     /// A layer with all the settings of one of `policy`'s dependencies, which keeps what this one learned.
     #[must_use]
     pub fn for_dependency(&self, policy: &Policy, dependency: &Dependency) -> Self {
-        Self(Arc::new(Settings {
+        self.with_settings(Settings {
             calls: dependency.calls(),
             own: dependency.own.then(|| "*".to_owned()).into_iter().collect(),
             fallback: dependency.fallback.as_ref().and_then(FallbackResponse::new),
             names: Some(Arc::new(policy.clone())),
-            destinations: self.0.destinations.clone(),
-        }))
+        })
     }
 
     /// Each destination's state and counts, by host and port. A channel that shows no host is `#1`, `#2`...
     pub fn snapshot(&self) -> BTreeMap<String, DestinationSnapshot> {
-        self.0.destinations.snapshot()
+        self.0.table.snapshot()
     }
 
-    fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
-        change(Arc::make_mut(&mut self.0));
-        self
+    fn with(self, change: impl FnOnce(&mut Settings)) -> Self {
+        let mut settings = Settings::clone(&self.0.settings);
+        change(&mut settings);
+        self.with_settings(settings)
+    }
+
+    fn with_settings(&self, settings: Settings) -> Self {
+        Self(Arc::new(Shared {
+            settings: settings.into(),
+            table: self.0.table.clone(),
+            links: Links::default(),
+        }))
+    }
+
+    #[inline]
+    fn link(&self, authority: &str) -> Arc<Link> {
+        self.0.links.to(authority, &self.0.settings, &self.0.table)
     }
 }
 
 impl fmt::Debug for ClientLayer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ClientLayer").field("policy", &self.0.calls).finish_non_exhaustive()
+        f.debug_struct("ClientLayer").field("policy", &self.0.settings.calls).finish_non_exhaustive()
     }
 }

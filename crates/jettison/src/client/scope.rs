@@ -3,9 +3,12 @@
 use std::num::NonZeroU64;
 use std::time::Duration;
 
+use http::Response;
 use jettison_core::Level;
+use jettison_core::client::{Reply, Setback};
 use tokio::task::JoinHandle;
 
+use super::verdict;
 use crate::{Context, clock};
 
 /// What passes between a context and the calls made in it, besides the labels.
@@ -15,10 +18,8 @@ pub(crate) struct Trail {
     pub(crate) probe: Option<NonZeroU64>,
     /// A job repeats its own calls, so the layer does not.
     pub(crate) in_job: bool,
-    /// A call failed for good, so callers further up should not retry.
-    pub(crate) gave_up: bool,
-    /// A call failed for a reason that may pass.
-    pub(crate) may_pass: bool,
+    /// A call was given up, so callers further up should not retry.
+    pub(crate) gave_up: Option<Setback>,
     /// A call that is not idempotent may have done work.
     pub(crate) changed: bool,
 }
@@ -27,10 +28,19 @@ impl Trail {
     /// Adds what happened here to the current context, if there is one.
     pub(crate) fn report(self) {
         Context::update(|context| {
-            context.trail.gave_up |= self.gave_up;
-            context.trail.may_pass |= self.may_pass;
+            context.trail.gave_up = context.trail.gave_up.max(self.gave_up);
             context.trail.changed |= self.changed;
         });
+    }
+
+    /// If the handler gave up on a call and answers with an error, tells its callers not to retry, and why.
+    #[inline]
+    pub(crate) fn mark<R>(&self, response: &mut Response<R>) {
+        if let Some(setback) = self.gave_up
+            && verdict::of_head(response.status(), response.headers()) != Reply::Answered
+        {
+            verdict::forbid_retry(response.headers_mut(), setback.cause);
+        }
     }
 }
 

@@ -3,7 +3,6 @@
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::{self, Poll};
 
 use bytes::Bytes;
@@ -14,64 +13,26 @@ use jettison_core::{Reason, Refusal};
 use tower::{BoxError, Layer, Service};
 
 use super::calling::Calling;
-use super::{CallBody, ClientLayer, destinations, verdict};
-use crate::ResponseBody;
+use super::link::Link;
+use super::spare::Spare;
+use super::{AnswerBody, CallBody, ClientLayer, answer, verdict};
 
 impl ClientLayer {
-    /// Makes one call to the destination called `name`, for a transport that is not a `Send` tower service.
+    /// Makes one call to the destination called `name`, for a transport that is not `Send` or `Clone`.
     /// `transport` sends each attempt, and `blame` says what its errors mean.
-    pub async fn send<B, R, E, F>(
+    pub fn send<S, B, R>(
         &self,
         name: &str,
         request: Request<B>,
-        mut transport: impl FnMut(Request<CallBody<B>>) -> F,
-        blame: impl Fn(&E) -> Reply,
-    ) -> Result<Response<ResponseBody<R>>, E>
+        transport: S,
+        blame: fn(&S::Error) -> Reply,
+    ) -> impl Future<Output = Result<Response<AnswerBody<R>>, S::Error>> + use<S, B, R>
     where
+        S: Service<Request<CallBody<B>>, Response = Response<R>>,
         B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin,
-        F: Future<Output = Result<Response<R>, E>>,
+        R: Body,
     {
-        let (mut head, body) = request.into_parts();
-        let mut calling = Calling::new(&self.0, name, &head.method, &mut head.headers, &head.extensions);
-        let body = if body.is_end_stream() {
-            CallBody::default()
-        } else if let Ok(body) = calling.in_time(pin!(CallBody::read_ahead(body))).await {
-            body
-        } else {
-            let refusal = Refusal::new(Reason::Deadline, calling.level());
-            return Ok(calling.held_back(refusal).map(ResponseBody::own));
-        };
-        let body_failed = body.failure_flag();
-        if body_failed.is_some() {
-            calling.set_streamed();
-        }
-
-        let mut request = Request::from_parts(head, body);
-        loop {
-            if let Err(refusal) = calling.begin(request.headers_mut()) {
-                return Ok(calling.held_back(refusal).map(ResponseBody::own));
-            }
-            let (head, body) = request.into_parts();
-            let spare = calling.may_repeat().then(|| body.try_clone()).flatten();
-            let spare = spare.map(|body| Request::from_parts(head.clone(), body));
-            let result = calling.in_time(pin!(transport(Request::from_parts(head, body)))).await;
-            let reply = match &result {
-                Ok(Ok(response)) => verdict::of_head(response.status(), response.headers()),
-                _ if body_failed.as_ref().is_some_and(|failed| failed.load(Relaxed)) => Reply::Abandoned,
-                Ok(Err(error)) => blame(error),
-                Err(lapse) => *lapse,
-            };
-            let Some((pause, spare)) = calling.end(reply).zip(spare) else {
-                let Ok(result) = result else { return Ok(calling.unanswered().map(ResponseBody::own)) };
-                return result.map(|mut response| {
-                    calling.conclude(response.headers_mut());
-                    response.map(ResponseBody::plain)
-                });
-            };
-            drop(result);
-            request = spare;
-            calling.pause(pause).await;
-        }
+        send(self.link(name), request, transport, |error| error, blame)
     }
 
     /// Wraps a tonic channel, for a generated client: `OrdersClient::new(layer.grpc(channel))`.
@@ -91,7 +52,7 @@ impl<S> Layer<S> for ClientLayer {
     type Service = Client<S>;
 
     fn layer(&self, inner: S) -> Client<S> {
-        Client { inner, shared: Arc::new((self.clone(), self.0.destinations.new_name())) }
+        Client { inner, layer: self.clone(), unnamed: self.0.table.new_name().into() }
     }
 }
 
@@ -102,8 +63,9 @@ impl<S> Layer<S> for ClientLayer {
 #[derive(Clone, Debug)]
 pub struct Client<S> {
     inner: S,
-    /// The layer, and the destination of requests that name no host.
-    shared: Arc<(ClientLayer, String)>,
+    layer: ClientLayer,
+    /// The destination of requests that name no host.
+    unnamed: Arc<str>,
 }
 
 impl<S, B, R> Service<Request<B>> for Client<S>
@@ -112,9 +74,9 @@ where
     S::Error: Into<BoxError>,
     B: Body<Data = Bytes> + Unpin + Send + 'static,
     B::Error: Into<BoxError>,
-    R: Send + 'static,
+    R: Body + Send + 'static,
 {
-    type Response = Response<ResponseBody<R>>;
+    type Response = Response<AnswerBody<R>>;
     type Error = BoxError;
     type Future = Pin<Box<dyn Future<Output = Result<Self::Response, BoxError>> + Send>>;
 
@@ -123,22 +85,70 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let Self { inner, shared } = self.clone();
-        Box::pin(async move {
-            let (layer, unnamed) = &*shared;
-            let authority = request.uri().authority().cloned();
-            let name =
-                authority.as_ref().map_or(&**unnamed, |authority| destinations::name_of(authority.as_str()));
-            let transport = move |request| attempt(inner.clone(), request);
-            layer.send(name, request, transport, |error: &BoxError| verdict::of_error(&**error)).await
-        })
+        let link =
+            self.layer.link(request.uri().authority().map_or(&self.unnamed, |authority| authority.as_str()));
+        Box::pin(send(link, request, self.inner.clone(), Into::into, |error: &BoxError| {
+            verdict::of_error(&**error)
+        }))
     }
 }
 
-async fn attempt<S: Service<T, Error: Into<BoxError>>, T>(
-    mut service: S,
-    request: T,
-) -> Result<S::Response, BoxError> {
-    poll_fn(|cx| service.poll_ready(cx).map_err(Into::into)).await?;
-    service.call(request).await.map_err(Into::into)
+async fn send<S, B, R, E>(
+    link: Arc<Link>,
+    request: Request<B>,
+    mut transport: S,
+    convert: impl Fn(S::Error) -> E,
+    blame: impl Fn(&E) -> Reply,
+) -> Result<Response<AnswerBody<R>>, E>
+where
+    S: Service<Request<CallBody<B>>, Response = Response<R>>,
+    B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin,
+    R: Body,
+{
+    let mut calling = Calling::new(link, request.method(), request.headers(), request.extensions());
+    let mut request = if request.body().is_end_stream() {
+        request.map(|_| CallBody::default())
+    } else {
+        let (head, body) = request.into_parts();
+        let Ok(body) = calling.in_time(pin!(CallBody::read_ahead(body))).await else {
+            let refusal = Refusal::new(Reason::Deadline, calling.level());
+            return Ok(calling.held_back(refusal).map(AnswerBody::own));
+        };
+        body.upload().into_iter().for_each(|upload| calling.follow(upload));
+        Request::from_parts(head, body)
+    };
+
+    loop {
+        let spare = Spare::of(&request, calling.may_repeat());
+        if let Err(refusal) = calling.begin(request.headers_mut(), || spare.route()) {
+            return Ok(calling.held_back(refusal).map(AnswerBody::own));
+        }
+        let result = 'attempt: {
+            match calling.in_time(pin!(poll_fn(|cx| transport.poll_ready(cx).map_err(&convert)))).await {
+                Ok(Ok(())) => {}
+                Ok(Err(error)) => break 'attempt Ok(Err(error)),
+                Err(lapse) => break 'attempt Err(lapse),
+            }
+            calling.in_time(pin!(transport.call(request))).await.map(|result| result.map_err(&convert))
+        };
+        let reply = match &result {
+            Ok(Ok(response)) => verdict::of_head(response.status(), response.headers()),
+            Ok(Err(error)) => blame(error),
+            Err(lapse) => *lapse,
+        };
+        let pause = calling.end(reply, || spare.route());
+        let Some((pause, again)) = pause.and_then(|pause| Some((pause, spare.into_request()?))) else {
+            let Ok(result) = result else { return Ok(calling.unanswered().map(AnswerBody::own)) };
+            return result.map(|mut response| {
+                calling.conclude(response.headers_mut());
+                response.map(|body| {
+                    let may_last = !body.is_end_stream() && answer::may_last(body.size_hint().upper());
+                    AnswerBody::relayed(body, may_last.then(|| calling.stream()))
+                })
+            });
+        };
+        drop(result);
+        request = again;
+        calling.pause(pause).await;
+    }
 }

@@ -5,9 +5,9 @@ use std::time::{Duration, SystemTime};
 use std::{io, iter};
 
 use http::header::RETRY_AFTER;
-use http::{HeaderMap, HeaderValue, Response, StatusCode};
-use jettison_core::Reason;
-use jettison_core::client::{Advice, Reply};
+use http::{HeaderMap, HeaderValue, StatusCode};
+use jettison_core::client::{Advice, Cause, Reply};
+use jettison_core::{Level, Reason, Refusal};
 
 use crate::wire::{self, Code};
 
@@ -16,28 +16,64 @@ const CANCELLED: Code = Code(1);
 const INTERNAL: Code = Code(13);
 const DATA_LOSS: Code = Code(15);
 
+const CAUSES: [(Cause, &str); 3] =
+    [(Cause::Overload, "overload"), (Cause::Limit, "limit"), (Cause::Failure, "failure")];
+
 /// Only the head is read. A gRPC error that comes before any message is in it.
 #[inline]
 pub(super) fn of_head(status: StatusCode, headers: &HeaderMap) -> Reply {
-    let code = if status == StatusCode::OK { Code::of(headers).unwrap_or(Code::OK) } else { Code::OK };
-    if status.as_u16() < 400 && code == Code::OK {
+    let is_telling = |(name, value): (&http::HeaderName, &HeaderValue)| match name.as_str() {
+        "grpc-status" => value != "0",
+        name => name == "jettison-fallback",
+    };
+    if status.as_u16() < 400 && !headers.iter().any(is_telling) {
         return Reply::Answered;
     }
-    let refused = |name: &HeaderValue| Reason::ALL.into_iter().find(|reason| name == reason.name());
-    if let Some(reason) = headers.get(wire::REFUSED).and_then(refused) {
-        return Reply::Refused(reason, advice(headers));
+    of_unusual_head(status, headers)
+}
+
+fn of_unusual_head(status: StatusCode, headers: &HeaderMap) -> Reply {
+    let reason = |header| {
+        Reason::ALL.into_iter().find(|reason| headers.get(&header).is_some_and(|name| name == reason.name()))
+    };
+    if let Some(reason) = reason(wire::REFUSED) {
+        return Reply::Refused(refusal(reason, headers));
     }
+    // The fallback of a hop further down. This one may have done work.
+    if let Some(setback) =
+        reason(wire::FALLBACK).and_then(|reason| Reply::Refused(refusal(reason, headers)).setback())
+    {
+        return Reply::Relayed(setback.cause);
+    }
+    let code = if status == StatusCode::OK { Code::of(headers).unwrap_or(Code::OK) } else { Code::OK };
     let reply = match (status.as_u16(), code) {
-        (429 | 502 | 503, _) | (_, Code::UNAVAILABLE | Code::RESOURCE_EXHAUSTED) => {
-            Reply::Unavailable(advice(headers))
-        }
+        (429, _) | (_, Code::RESOURCE_EXHAUSTED) => Reply::Limited(advice(headers)),
+        (502 | 503, _) | (_, Code::UNAVAILABLE) => Reply::Unavailable(advice(headers)),
         (504, _) | (_, Code::DEADLINE_EXCEEDED | CANCELLED) => Reply::SaidTimeout(advice(headers)),
         // The caller asked for something that the destination does not do.
         (501 | 505, _) => return Reply::Answered,
         (500.., _) | (_, UNKNOWN | INTERNAL | DATA_LOSS) => Reply::Faulted,
         _ => return Reply::Answered,
     };
-    if forbids_retry(headers) { Reply::Relayed } else { reply }
+    if !forbids_retry(headers) {
+        return reply;
+    }
+    let stated =
+        CAUSES.into_iter().find(|(_, name)| headers.get(wire::CAUSE).is_some_and(|value| value == name));
+    let is_busy = matches!(status.as_u16(), 429 | 503) || code == Code::UNAVAILABLE;
+    Reply::Relayed(stated.map_or(if is_busy { Cause::Overload } else { Cause::Failure }, |(cause, _)| cause))
+}
+
+fn refusal(reason: Reason, headers: &HeaderMap) -> Refusal {
+    let judged = headers.get(wire::CRITICALITY).and_then(|name| Level::from_name(name.as_bytes()));
+    let refusal = Refusal::new(reason, judged.unwrap_or_default());
+    match advice(headers) {
+        // A fallback is the answer that the route's owner chose to give in place of a retry.
+        _ if headers.contains_key(wire::FALLBACK) => refusal,
+        Advice::Never => refusal,
+        Advice::After(pause) => refusal.retry_after(pause),
+        Advice::None => refusal.retry_after(Duration::ZERO),
+    }
 }
 
 /// Only a refused connection proves, whatever the transport, that nothing was sent.
@@ -75,17 +111,13 @@ fn retry_after(value: &HeaderValue) -> Option<Duration> {
     })
 }
 
-/// Tells callers further up not to retry.
-pub(super) fn forbid_retry(headers: &mut HeaderMap) {
+/// Tells callers further up not to retry, and why the call was given up.
+pub(super) fn forbid_retry(headers: &mut HeaderMap, cause: Cause) {
+    for (_, name) in CAUSES.into_iter().filter(|(known, _)| *known == cause) {
+        wire::set(headers, wire::CAUSE, HeaderValue::from_static(name));
+    }
     wire::set(headers, wire::RETRY, HeaderValue::from_static("no"));
     if headers.contains_key(wire::GRPC_STATUS) {
         wire::set(headers, wire::GRPC_PUSHBACK, HeaderValue::from_static("-1"));
-    }
-}
-
-/// For the answer of a handler that had to give up on a call.
-pub(crate) fn forbid_retry_of_error<R>(response: &mut Response<R>) {
-    if of_head(response.status(), response.headers()) != Reply::Answered {
-        forbid_retry(response.headers_mut());
     }
 }

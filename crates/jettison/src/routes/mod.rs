@@ -98,6 +98,11 @@ pub struct FallbackResponse {
     pub body: Bytes,
 }
 
+/// The class that a request would have at a server with no routes.
+pub(crate) fn shape_of(method: &Method, path: &str) -> u64 {
+    shape::class(0, method, Some(path.as_bytes().split(|byte| *byte == b'/')))
+}
+
 impl Routes {
     /// Compiles the policy's routes. Whatever [`Policy::validate`] objects to is left out.
     pub fn new(policy: &Policy) -> Self {

@@ -131,10 +131,6 @@ impl<R> ResponseBody<R> {
         }
     }
 
-    pub(crate) fn plain(inner: R) -> Self {
-        Self::relayed(inner, None)
-    }
-
     pub(crate) fn own(text: Option<Bytes>) -> Self {
         Self { source: Source::Own { text } }
     }

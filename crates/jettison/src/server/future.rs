@@ -108,8 +108,8 @@ where
             match state.as_mut().project() {
                 StateProjection::Running { future, held, context } => {
                     let mut result = ready!(context::within(context, || future.poll(cx)));
-                    if context.as_ref().is_some_and(|context| context.trail.gave_up) {
-                        result.iter_mut().for_each(crate::client::forbid_retry_of_error);
+                    if let (Some(context), Ok(response)) = (&context, &mut result) {
+                        context.trail.mark(response);
                     }
                     let mut answer = held.answer(result);
                     if let Ok(response) = &mut answer {

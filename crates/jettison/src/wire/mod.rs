@@ -37,6 +37,9 @@ pub const PROBE: HeaderName = HeaderName::from_static("jettison-probe");
 pub const REFUSED: HeaderName = HeaderName::from_static("jettison-refused");
 /// On a response: `no` tells callers further up not to retry.
 pub const RETRY: HeaderName = HeaderName::from_static("jettison-retry");
+/// On a response, beside `jettison-retry: no`: whether the call that was given up met `overload`, a `limit` or a
+/// `failure`.
+pub const CAUSE: HeaderName = HeaderName::from_static("jettison-cause");
 /// On a response: this is a route's fallback, in place of a refusal for the reason given.
 pub const FALLBACK: HeaderName = HeaderName::from_static("jettison-fallback");
 /// gRPC's status code.

@@ -5,7 +5,7 @@ use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use jettison_core::{Reason, Refusal, RequestQuota};
 
-use super::{GRPC_PUSHBACK, GRPC_STATUS, Protocol, REFUSED, RETRY, formatted, number};
+use super::{CRITICALITY, GRPC_PUSHBACK, GRPC_STATUS, Protocol, REFUSED, RETRY, formatted, number};
 use crate::routes::FallbackResponse;
 
 const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
@@ -40,6 +40,7 @@ pub fn refusal_response(refusal: &Refusal, protocol: Protocol) -> Response<Optio
     let mut response = Response::new(None);
     let mut headers = HeaderMap::with_capacity(6);
     headers.insert(REFUSED, HeaderValue::from_static(refusal.reason.name()));
+    headers.insert(CRITICALITY, HeaderValue::from_static(refusal.level.name()));
     if refusal.retry_after.is_none() {
         headers.insert(RETRY, HeaderValue::from_static("no"));
     }
@@ -123,6 +124,8 @@ impl FallbackResponse {
         let headers = response.headers_mut();
         headers.insert(CONTENT_TYPE, self.content_type.clone());
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        headers.insert(CRITICALITY, HeaderValue::from_static(refusal.level.name()));
+        headers.insert(REFUSED, HeaderValue::from_static(refusal.reason.name()));
         headers.insert(super::FALLBACK, HeaderValue::from_static(refusal.reason.name()));
         response
     }

@@ -1,5 +1,10 @@
 //! The client layer on virtual time, in front of scripted destinations and the real server layer.
 
+mod bodies;
+mod isolation;
+mod jobs;
+mod threads;
+
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -7,9 +12,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response};
 use http_body_util::{BodyExt, Channel, Full};
-use jettison::client::{BreakerState, CallBody, Client};
+use jettison::client::{AnswerBody, BreakerState, CallBody, Client};
 use jettison::policy::{CallPolicy, Fallback};
-use jettison::{ClientLayer, Context, Job, Level, Reason, Refusal, ResponseBody, ServerLayer};
+use jettison::{ClientLayer, Context, Level, Reason, Refusal, ServerLayer};
 use tokio::time::{Instant, sleep};
 use tower::util::BoxCloneSyncService;
 use tower::{Layer, ServiceExt, service_fn};
@@ -46,11 +51,11 @@ where
     (layer.layer(BoxCloneSyncService::new(service)), seen)
 }
 
-async fn get(client: &Remote, url: &str) -> Response<ResponseBody<Body>> {
+async fn get(client: &Remote, url: &str) -> Response<AnswerBody<Body>> {
     client.clone().oneshot(Request::get(url).body(Body::default()).unwrap()).await.unwrap()
 }
 
-async fn post(client: &Remote) -> Response<ResponseBody<Body>> {
+async fn post(client: &Remote) -> Response<AnswerBody<Body>> {
     client.clone().oneshot(Request::post("http://a/").body("order".into()).unwrap()).await.unwrap()
 }
 
@@ -92,8 +97,8 @@ async fn deadlines_that_run_out_stop_their_own_calls_and_no_others() {
     let (client, seen) = remote(&ClientLayer::new(), 200, &[]);
     let unsent = jettison::with_timeout(Duration::ZERO, get(&client, "http://a/")).await;
     assert_eq!((held(&unsent), seen.lock().unwrap().len()), (Some(Reason::Deadline), 0));
-    for _ in 0..50 {
-        let late = jettison::with_timeout(SECOND, get(&client, "http://a/hang")).await;
+    for _ in 0..500 {
+        let late = jettison::with_timeout(SECOND / 20, get(&client, "http://a/hang")).await;
         assert_eq!((late.status().as_u16(), late.headers().get("jettison-refused")), (504, None));
     }
     assert_eq!(get(&client, "http://a/").await.status(), 200);
@@ -165,6 +170,7 @@ async fn only_calls_to_the_destination_in_trouble_are_held_back() {
     for (status, fields, expected) in [
         (503, &[("jettison-refused", "overload"), ("jettison-retry", "no")][..], Some(Reason::Throttled)),
         (500, &[], Some(Reason::Breaker)),
+        (504, &[], Some(Reason::Breaker)),
         (429, &[], Some(Reason::Breaker)),
         (429, &[("jettison-refused", "quota"), ("jettison-retry", "no")], None),
         (400, &[], None),
@@ -173,7 +179,7 @@ async fn only_calls_to_the_destination_in_trouble_are_held_back() {
         let (client, _) = remote(&ClientLayer::new(), status, fields);
         let mut reasons = Vec::new();
         for _ in 0..200 {
-            reasons.extend(held(&get(&client, "http://a/").await));
+            reasons.extend(held(&jettison::with_timeout(SECOND, get(&client, "http://a/")).await));
             assert_eq!(get(&client, "http://b/ok").await.status(), 200);
         }
         reasons.dedup();
@@ -203,18 +209,30 @@ async fn a_breaker_gives_the_fallback_and_recovers_despite_cancelled_trials() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_job_repeats_refused_calls_until_its_deadline_but_never_a_change() {
-    let (client, seen) = remote(&ClientLayer::new(), 503, OVERLOAD);
-    let job = Job::new(1, 60 * SECOND, Level::Critical);
-    assert_eq!(job.call(|| post(&client)).await.unwrap_err().reason, Reason::Deadline);
-    let mut levels = field(&seen, "criticality");
-    levels.dedup();
-    assert_eq!(levels, ["sheddable_plus", "critical"]);
+async fn a_change_that_was_never_sent_is_not_answered_with_success() {
+    for (status, expected) in [(200, 503), (409, 409)] {
+        let (client, _) =
+            remote(&ClientLayer::new().fallback(&Fallback { status, ..Fallback::default() }), 500, &[]);
+        while held(&get(&client, "http://a/").await).is_none() {}
+        assert_eq!(get(&client, "http://a/").await.status(), status);
+        assert_eq!(post(&client).await.status(), expected);
+    }
+}
 
-    let (client, seen) = remote(&ClientLayer::new(), 503, &[]);
-    let job = Job::new(1, 60 * SECOND, Level::Critical);
-    assert_eq!(job.call(|| post(&client)).await.unwrap().status(), 503);
-    assert_eq!(seen.lock().unwrap().len(), 1);
+#[tokio::test(start_paused = true)]
+async fn a_hang_is_contained_when_every_caller_gives_up_before_the_timeout() {
+    for leaves in [false, true] {
+        let (client, seen) = remote(&ClientLayer::new(), 200, &[]);
+        for _ in 0..30 {
+            let call = get(&client, "http://a/hang");
+            if leaves {
+                drop(tokio::time::timeout(SECOND / 2, call).await);
+            } else {
+                jettison::with_timeout(SECOND / 2, call).await;
+            }
+        }
+        assert!(seen.lock().unwrap().len() <= 11);
+    }
 }
 
 #[tokio::test]

@@ -5,37 +5,31 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use foldhash::HashMap;
-use jettison_core::client::{Destination, DestinationSnapshot};
-use jettison_core::policy::CallPolicy;
-use parking_lot::{Mutex, RwLock};
+use jettison_core::client::DestinationSnapshot;
+use parking_lot::Mutex;
 
+use super::destination::Destination;
 use crate::clock;
 
 /// When the table is full, the half that has gone unused for longest is forgotten.
 const MOST_DESTINATIONS: usize = 4096;
 
-pub(super) type Shared = Arc<Mutex<Destination>>;
-
 #[derive(Default)]
-pub(super) struct Destinations {
-    known: RwLock<HashMap<Box<str>, Shared>>,
+pub(super) struct Table {
+    known: Mutex<HashMap<Box<str>, Arc<Destination>>>,
     unnamed: AtomicU32,
 }
 
-impl Destinations {
-    #[inline]
-    pub(super) fn get(&self, name: &str) -> Shared {
-        if let Some(destination) = self.known.read().get(name) {
-            return destination.clone();
-        }
-        let mut known = self.known.write();
-        if known.len() >= MOST_DESTINATIONS {
-            let mut by_age: Vec<_> = known.drain().collect();
-            by_age.sort_by_cached_key(|(_, destination)| destination.lock().last_used());
+impl Table {
+    pub(super) fn get(&self, name: &str) -> Arc<Destination> {
+        let mut known = self.known.lock();
+        if known.len() >= MOST_DESTINATIONS && !known.contains_key(name) {
+            let (now, mut by_age) = (clock::now(), known.drain().collect::<Vec<_>>());
+            by_age.sort_by_cached_key(|(_, destination)| destination.read(now, |core| core.last_used()));
             known.extend(by_age.drain(MOST_DESTINATIONS / 2..));
+            by_age.iter().for_each(|(_, destination)| destination.forget());
         }
-        let fresh = || Arc::new(Mutex::new(Destination::new(CallPolicy::default(), fastrand::u64(..))));
-        known.entry(name.into()).or_insert_with(fresh).clone()
+        known.entry(name.into()).or_insert_with(|| Arc::new(Destination::new(name))).clone()
     }
 
     /// A name for a service whose requests have no host.
@@ -45,7 +39,8 @@ impl Destinations {
 
     pub(super) fn snapshot(&self) -> BTreeMap<String, DestinationSnapshot> {
         let now = clock::now();
-        self.known.read().iter().map(|(name, known)| (name.to_string(), known.lock().snapshot(now))).collect()
+        let look = |known: &Destination| known.read(now, |core| core.snapshot(now));
+        self.known.lock().iter().map(|(name, known)| (name.to_string(), look(known))).collect()
     }
 }
 
@@ -86,7 +81,7 @@ mod tests {
 
     #[test]
     fn the_table_is_bounded() {
-        let table = Destinations::default();
+        let table = Table::default();
         (0..3 * MOST_DESTINATIONS).for_each(|host| drop(table.get(&host.to_string())));
         assert!(table.snapshot().len() <= MOST_DESTINATIONS);
     }

@@ -1,16 +1,26 @@
+mod hangs;
+mod isolation;
+mod jobs;
+
 use proptest::prelude::*;
 
 use super::*;
 
-const OVERLOAD: Reply = Reply::Refused(Reason::Overload, Advice::None);
+const OVERLOAD: Reply = overload(Level::Critical);
+const QUOTA: Reply = Reply::Refused(Refusal::new(Reason::Quota, Level::Critical));
+const RELAYED: Reply = Reply::Relayed(Cause::Failure);
 const BUSY: Reply = Reply::Unavailable(Advice::None);
+
+const fn overload(judged: Level) -> Reply {
+    Reply::Refused(Refusal::new(Reason::Overload, judged).retry_after(Duration::ZERO))
+}
 
 fn at(millis: u64) -> Time {
     Time::from_nanos(1_000_000_000_000) + Duration::from_millis(millis)
 }
 
 fn call(level: Level) -> Call {
-    Call { level, idempotent: true, repeatable: true, ..Call::default() }
+    Call { label: Some(level), idempotent: true, repeatable: true, ..Call::default() }
 }
 
 fn destination(seed: u64) -> Destination {
@@ -41,7 +51,7 @@ fn refused_batch_calls_are_throttled_alone_and_recover() {
     let mut to = destination(1);
     let mut sent = 0;
     for millis in 0..20_000 {
-        let went = ask(&mut to, millis, call(Level::SheddablePlus), OVERLOAD).is_ok();
+        let went = ask(&mut to, millis, call(Level::SheddablePlus), overload(Level::SheddablePlus)).is_ok();
         sent += u32::from(went && millis >= 10_000);
         assert_eq!(ask(&mut to, millis, call(Level::Critical), Reply::Answered), Ok(Next::Done));
     }
@@ -58,9 +68,8 @@ fn a_burst_does_not_throttle_itself() {
 
 #[test]
 fn one_callers_troubles_hold_back_nobody() {
-    let quota = Reply::Refused(Reason::Quota, Advice::None);
-    let too_late = Reply::Refused(Reason::Deadline, Advice::Never);
-    for reply in [Reply::Answered, quota, too_late, Reply::Relayed, Reply::OutOfTime, Reply::Abandoned] {
+    let too_late = Reply::Refused(Refusal::new(Reason::Deadline, Level::Critical));
+    for reply in [Reply::Answered, QUOTA, too_late, RELAYED, Reply::OutOfTime, Reply::Abandoned] {
         let mut to = destination(1);
         assert!(
             (0..500).all(|millis| ask(&mut to, millis, call(Level::Critical), reply).is_ok()),
@@ -80,7 +89,7 @@ fn failures_open_the_breaker_even_in_thin_traffic() {
         let mut to = destination(1);
         (0..5)
             .for_each(|minute| assert!(ask(&mut to, minute * 60_000, call(Level::Critical), reply).is_ok()));
-        assert_eq!(ask(&mut to, 240_001, call(Level::CriticalPlus), reply), Err(Reason::Breaker));
+        assert_eq!(ask(&mut to, 240_001, call(Level::Critical), reply), Err(Reason::Breaker));
     }
 }
 
@@ -95,7 +104,7 @@ fn a_minority_of_failures_leaves_the_breaker_closed() {
 
 #[test]
 fn a_trial_that_proves_nothing_goes_to_the_next_call() {
-    for reply in [Reply::Abandoned, Reply::OutOfTime, Reply::Refused(Reason::Quota, Advice::None)] {
+    for reply in [Reply::Abandoned, Reply::OutOfTime, QUOTA] {
         let mut to = opened(1);
         for reply in [Reply::Answered, Reply::Answered, reply, reply, Reply::Answered] {
             assert_eq!(to.snapshot(at(2000)).breaker, BreakerState::HalfOpen);
@@ -162,7 +171,7 @@ fn only_what_is_safe_is_repeated() {
     assert!(retried(post, OVERLOAD) && retried(post, Reply::Unreachable));
     assert!(!retried(post, BUSY) && !retried(post, Reply::TimedOut));
     assert!(retried(call(Level::Critical), BUSY));
-    assert!(!retried(call(Level::Critical), Reply::Relayed));
+    assert!(!retried(call(Level::Critical), RELAYED));
     assert!(!retried(Call { attempts: 2, ..post }, OVERLOAD));
     assert!(!retried(Call { repeatable: false, ..post }, OVERLOAD));
 }
@@ -172,7 +181,7 @@ proptest! {
     fn a_pause_honours_the_advice_and_the_deadline(seed: u64, asked in 0..u64::MAX, shift in 0..64, left in 1..9000_u64) {
         let asked = Duration::from_millis(asked >> shift);
         let call = Call { deadline: Some(at(left)), ..call(Level::Critical) };
-        match ask(&mut destination(seed), 0, call, Reply::Refused(Reason::Overload, Advice::After(asked))) {
+        match ask(&mut destination(seed), 0, call, Reply::Refused(Refusal::new(Reason::Overload, Level::Critical).retry_after(asked))) {
             Ok(Next::Retry(pause)) => prop_assert!(asked <= pause && at(0) + pause < at(left)),
             other => prop_assert!(other == Ok(Next::GiveUp) && asked.as_millis() * 2 + 50 >= left.into()),
         }
@@ -193,20 +202,4 @@ proptest! {
             prop_assert_eq!((snapshot.breaker, snapshot.in_flight), (BreakerState::Closed, 0));
         }
     }
-}
-
-#[test]
-fn a_job_that_is_always_refused_slows_down_and_stops_at_its_ceiling() {
-    let mut job = Job::new(at(0), at(100_000), 10, Level::Critical);
-    let mut levels = Vec::new();
-    for millis in 0..100_000 {
-        if let Ok(call) = job.begin(at(millis)) {
-            levels.push(call.level);
-            job.end(at(millis), call, true);
-        }
-    }
-    assert!(levels.len() < 150, "{}", levels.len());
-    levels.dedup();
-    assert_eq!(levels, [Level::SheddablePlus, Level::Critical]);
-    assert_eq!(job.begin(at(100_000)).unwrap_err(), Refusal::new(Reason::Deadline, Level::Critical));
 }

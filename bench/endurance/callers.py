@@ -58,9 +58,11 @@ class Callers:
             self.faults.append(f"a {level} caller in {habit.__name__} got {error!r}")
 
     def _head(self, level: str, target: str, length: int) -> tuple[bytes, bytes]:
-        """A request's id and head. Half come from one tenant with a quota, and half from ever new ones."""
+        """A request's id and head. One tenant has a quota, and every critical request is from a new one."""
         number = next(self._ids)
-        tenant = self._random.choice(["metered", f"visitor-{number}"])
+        # With new tenants at rarer levels too, their bounded tables would still be filling when the run ends.
+        regular = self._random.choice(["metered", f"regular-{number % 200}"])
+        tenant = f"visitor-{number}" if level == "critical" else regular
         fields = f"x-id: {number}\r\ncriticality: {level}\r\njettison-tenant: {tenant}\r\n"
         if self._random.random() < 0.2:
             fields += f"request-timeout-ms: {self._random.randrange(300)}\r\n"

@@ -2,20 +2,16 @@
 
 import argparse
 import asyncio
-import os
-import resource
 import signal
-import socket
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from load import Client, Reply
+from processes import Process, allow_many_files, free_port
 
 HERE = Path(__file__).parent
 AXUM = "{build}/examples/busy_service 127.0.0.1:{port} {mode}"
@@ -46,27 +42,11 @@ SERVICES = {
 }
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
-
-
 def start(stack: ExitStack, command: list[str], port: int) -> None:
     # One thread for the service leaves a small machine a core for the load.
-    environment = {**os.environ, "TOKIO_WORKER_THREADS": "1"}
-    log = stack.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115 (the stack closes it)
-    process = subprocess.Popen(command, cwd=HERE, env=environment, stdout=log, stderr=log)
-    stack.callback(process.wait)
-    stack.callback(process.send_signal, signal.SIGINT if "gunicorn" in command else signal.SIGKILL)
-    for _ in range(1000):
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port)) == 0:
-                return
-        if process.poll() is not None:
-            break
-        time.sleep(0.01)
-    log.seek(0)
-    sys.exit(f"did not start: {' '.join(command)}\n{log.read()}")
+    environment = {"TOKIO_WORKER_THREADS": "1"}
+    stop = signal.SIGINT if "gunicorn" in command else signal.SIGKILL
+    Process(stack, command, cwd=HERE, environment=environment, stop=stop).listening(port)
 
 
 @contextmanager
@@ -130,8 +110,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.services) - set(SERVICES):
         parser.error(f"no such service: {' '.join(unknown)}")
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 10_000), most_files))
+    allow_many_files()
 
     print(
         "| Service | Capacity | Protected served | Goodput | Protected p99 | Lost at 60% |\n"

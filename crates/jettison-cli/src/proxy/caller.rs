@@ -11,6 +11,7 @@ use std::time::Duration;
 use bytes::{Buf, Bytes};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::ration::Ration;
 use super::roster::Activity;
 use super::transport::Transport;
 
@@ -22,12 +23,13 @@ const LINGER: Duration = Duration::from_secs(2);
 pub struct CallerIo {
     transport: Transport,
     read_ahead: Bytes,
+    ration: Ration,
     activity: Arc<Activity>,
 }
 
 impl CallerIo {
     pub fn new(transport: Transport, activity: Arc<Activity>) -> Self {
-        Self { transport, read_ahead: Bytes::new(), activity }
+        Self { transport, read_ahead: Bytes::new(), ration: Ration::default(), activity }
     }
 
     /// Puts back bytes that were read and not used.
@@ -82,7 +84,7 @@ impl AsyncRead for CallerIo {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let this = self.get_mut();
         if this.read_ahead.is_empty() {
-            return Pin::new(&mut this.transport).poll_read(cx, buf);
+            return this.ration.poll_read(&mut this.transport, cx, buf);
         }
         let count = this.read_ahead.len().min(buf.remaining());
         buf.put_slice(&this.read_ahead[..count]);

@@ -9,7 +9,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Poll;
 
-use hyper::server::conn::{http1, http2};
+use http::Request;
+use http_body_util::Either;
+use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use jettison::{Peer, Server};
@@ -19,15 +21,13 @@ use tower::Layer;
 use super::caller::CallerIo;
 use super::exchange::Exchange;
 use super::forward::Forward;
+use super::http2;
 use super::listener::Accepted;
 use super::log::rarely;
 use super::roster::Activity;
-use super::transport::{BUFFER_BYTES, LARGEST_WINDOW, Transport};
+use super::transport::{BUFFER_BYTES, Transport};
 use super::tunnel::Tunnel;
-use super::worker::{LocalExecutor, Worker};
-
-/// How much of a request's body may wait here while the request waits for a slot.
-pub const REQUEST_WINDOW: u32 = 128 * 1024;
+use super::worker::Worker;
 
 /// Which address a connection came in by.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,7 +41,7 @@ pub struct Connection {
     pub worker: Rc<Worker>,
     pub service: RefCell<Server<Forward>>,
     pub tunnel: Cell<Option<Tunnel>>,
-    activity: Arc<Activity>,
+    pub activity: Arc<Activity>,
     /// A request has arrived since hyper last took over the socket.
     served: Cell<bool>,
     input_abandoned: Cell<bool>,
@@ -63,7 +63,7 @@ impl Connection {
 pub struct Busy(Rc<Connection>);
 
 impl Busy {
-    fn new(connection: &Rc<Connection>) -> Self {
+    pub fn new(connection: &Rc<Connection>) -> Self {
         connection.activity.begin_exchange();
         connection.served.set(true);
         Self(connection.clone())
@@ -122,7 +122,7 @@ async fn converse(worker: Rc<Worker>, door: Door, tcp: TcpStream, address: IpAdd
         input_abandoned: Cell::new(false),
     });
     if speaks_http2 {
-        return Box::pin(serve_http2(&connection, io)).await;
+        return drop(Box::pin(http2::serve(&connection, io)).await);
     }
     while let Some(resting) = Box::pin(serve_http1(&connection, io)).await {
         io = resting;
@@ -136,7 +136,8 @@ async fn converse(worker: Rc<Worker>, door: Door, tcp: TcpStream, address: IpAdd
 /// the bare socket, which frees hyper's buffers.
 async fn serve_http1(connection: &Rc<Connection>, io: CallerIo) -> Option<CallerIo> {
     let max_head = connection.worker.settings().connections.max_header_bytes as usize;
-    let service = service_fn(|request| Exchange::start(Busy::new(connection), request));
+    let service =
+        service_fn(|request: Request<_>| Exchange::start(Busy::new(connection), request.map(Either::Left)));
     let mut http = http1::Builder::new()
         .max_header_size(max_head)
         .max_buf_size(BUFFER_BYTES.max(max_head))
@@ -172,32 +173,4 @@ fn may_rest(connection: &Connection) -> bool {
         && connection.served.get()
         && connection.activity.is_idle()
         && !connection.input_abandoned.get()
-}
-
-async fn serve_http2(connection: &Rc<Connection>, io: CallerIo) {
-    let limits = connection.worker.settings().connections;
-    let service = service_fn(|request| Exchange::start(Busy::new(connection), request));
-    connection.activity.set_multiplexed();
-    let mut http = pin!(
-        http2::Builder::new(LocalExecutor)
-            .max_concurrent_streams(limits.max_streams)
-            .max_header_list_size(limits.max_header_bytes)
-            .initial_stream_window_size(REQUEST_WINDOW)
-            // Room for every stream, so that the bodies of waiting requests cannot stall admitted ones.
-            .initial_connection_window_size(
-                REQUEST_WINDOW.saturating_mul(limits.max_streams).min(LARGEST_WINDOW)
-            )
-            .max_send_buf_size(BUFFER_BYTES)
-            .serve_connection(TokioIo::new(io), service)
-    );
-    let mut finishing = false;
-    // An error here is the caller's, and it has been told.
-    let _ = poll_fn(|cx| {
-        if !finishing && connection.activity.must_finish() {
-            finishing = true;
-            http.as_mut().graceful_shutdown();
-        }
-        http.as_mut().poll(cx)
-    })
-    .await;
 }

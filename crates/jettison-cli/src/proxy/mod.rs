@@ -1,9 +1,10 @@
 //! `jettison proxy`: the server layer in front of a service in any language.
 //!
-//! A request passes through `listener`, `worker`, `connection`, `exchange`, the library's layer, `forward`
-//! and `upstream`, in that order.
+//! A request passes through `listener`, `worker`, `connection`, perhaps `http2`, `exchange`, the library's
+//! layer, `forward` and `upstream`, in that order.
 
 mod admin;
+mod alarm;
 mod caller;
 mod connection;
 mod dependencies;
@@ -11,8 +12,10 @@ mod exchange;
 mod failure;
 mod forward;
 mod headers;
+mod http2;
 mod listener;
 mod log;
+mod ration;
 mod reload;
 mod roster;
 mod server;
@@ -42,7 +45,7 @@ pub use self::source::Args;
 
 /// The fixed bounds that `jettison check` lists.
 pub mod bounds {
-    pub use super::connection::REQUEST_WINDOW;
+    pub use super::http2::REQUEST_WINDOW;
     pub use super::listener::BACKLOG;
     pub use super::transport::BUFFER_BYTES;
     pub use super::upstream::{MAX_IDLE, REPLAY_BYTES, RESPONSE_WINDOW};

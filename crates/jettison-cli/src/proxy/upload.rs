@@ -1,6 +1,8 @@
 //! A request's body on its way in from the caller.
 
+use std::cell::Cell;
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -8,34 +10,43 @@ use bytes::Bytes;
 use http::header::EXPECT;
 use http::{Request, Version};
 use http_body::{Body, Frame, SizeHint};
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Either};
 use hyper::body::Incoming;
 use jettison::wire::Protocol;
-use tokio::time::{Sleep, sleep, timeout};
+use tokio::time::timeout;
 
+use super::alarm::{Alarm, Tick};
 use super::connection::Busy;
 use super::failure::BoxError;
+use super::http2::Received;
 
 /// An unwanted HTTP/1 body up to this size is read and dropped, which costs less than a new connection.
 const WORTH_DISCARDING: u64 = 64 * 1024;
 const DISCARD_TIME: Duration = Duration::from_secs(2);
 
+/// A request's body as HTTP/1 or HTTP/2 delivers it.
+pub type Arriving = Either<Incoming, Received>;
+
+/// When the upstream last took some of a body. `None` while it waits for the caller to send more.
+pub type Progress = Rc<Cell<Option<Tick>>>;
+
 /// Empty once the body has ended, and for a request that has none.
 pub struct Upload(Option<Box<Unfinished>>);
 
 struct Unfinished {
-    body: Incoming,
+    body: Arriving,
     busy: Busy,
     http1: bool,
     /// The caller sends nothing until the body is first polled.
     awaits_continue: bool,
     /// A gRPC stream may rightly be silent for any length of time.
     may_pause: bool,
-    stall: Option<Pin<Box<Sleep>>>,
+    stall: Alarm,
+    progress: Progress,
 }
 
 impl Upload {
-    pub fn wrap(mut request: Request<Incoming>, busy: &Busy) -> Request<Self> {
+    pub fn wrap(mut request: Request<Arriving>, busy: &Busy) -> Request<Self> {
         if request.body().is_end_stream() {
             return request.map(|_| Self(None));
         }
@@ -50,9 +61,14 @@ impl Upload {
                 http1,
                 awaits_continue,
                 may_pause,
-                stall: None,
+                stall: Alarm::default(),
+                progress: Rc::new(Cell::new(Some(Tick::now()))),
             })))
         })
+    }
+
+    pub fn progress(&self) -> Option<Progress> {
+        self.0.as_ref().map(|upload| upload.progress.clone())
     }
 }
 
@@ -66,16 +82,17 @@ impl Body for Upload {
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let Some(upload) = &mut self.0 else { return Poll::Ready(None) };
         upload.awaits_continue = false;
-        match Pin::new(&mut upload.body).poll_frame(cx) {
+        let poll = Pin::new(&mut upload.body).poll_frame(cx);
+        upload.progress.set(poll.is_ready().then(Tick::now));
+        match poll {
             Poll::Pending if upload.may_pause => Poll::Pending,
             Poll::Pending => {
                 let patience = upload.busy.worker.settings().connections.idle_timeout;
-                let stall = upload.stall.get_or_insert_with(|| Box::pin(sleep(patience)));
-                stall.as_mut().poll(cx).map(|()| Some(Err("the caller stopped sending".into())))
+                upload.stall.poll_after(cx, patience).map(|()| Some(Err("the caller stopped sending".into())))
             }
-            Poll::Ready(Some(Err(error))) => Poll::Ready(Some(Err(error.into()))),
+            Poll::Ready(Some(Err(error))) => Poll::Ready(Some(Err(error))),
             Poll::Ready(Some(Ok(frame))) => {
-                upload.stall = None;
+                upload.stall.reset();
                 if frame.is_trailers() || upload.body.is_end_stream() {
                     self.0 = None;
                 }
@@ -99,9 +116,13 @@ impl Body for Upload {
 
 impl Drop for Upload {
     fn drop(&mut self) {
-        let Some(upload) = self.0.take().filter(|upload| upload.http1) else { return };
+        let Some(upload) = self.0.take() else { return };
+        upload.progress.set(Some(Tick::now()));
+        if !upload.http1 {
+            return;
+        }
         let is_small = upload.body.size_hint().exact().is_some_and(|left| left <= WORTH_DISCARDING);
-        if is_small && !upload.awaits_continue && upload.stall.is_none() {
+        if is_small && !upload.awaits_continue && !upload.stall.is_set() {
             upload.busy.worker.clone().spawn(discard(upload));
         } else {
             upload.busy.abandon_input();

@@ -8,10 +8,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use tokio::runtime::LocalRuntime;
+use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::{mpsc, watch};
 use tokio::task::spawn_local;
+use tokio::time::MissedTickBehavior;
 
+use super::alarm;
 use super::connection::{self, Door};
 use super::listener::Accepted;
 use super::server::Shared;
@@ -23,6 +25,10 @@ pub const HANDOVER_QUEUE: usize = 1024;
 
 /// With more connections than this in the process, idle ones give up their buffers between requests.
 const CROWD: usize = 512;
+
+/// How many tasks a busy worker runs before it looks for new input. At tokio's default of 61, reads and writes
+/// of different requests interleave, which wakes the programs on either side more often.
+const TASKS_BETWEEN_POLLS: u32 = 512;
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -84,10 +90,14 @@ async fn work(
         stopped: Cell::new(false),
     });
     let mut tidy = tokio::time::interval(TIDY_INTERVAL);
+    let mut ticks = tokio::time::interval(alarm::TICK);
+    // Catching up after a stall would ring alarms that had just been set.
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
             biased;
             Ok(()) = updates.changed() => worker.adopt(updates.borrow_and_update().clone()),
+            _ = ticks.tick() => alarm::tick(),
             _ = tidy.tick() => worker.upstream().tidy(),
             handover = queue.recv() => {
                 let Some((door, accepted, load)) = handover else { break };
@@ -116,7 +126,11 @@ impl Workers {
             let (shared, updates) = (shared.clone(), settings.subscribe());
             let (report, started) = std::sync::mpsc::sync_channel(1);
             let thread = std::thread::Builder::new().name(format!("worker-{number}")).spawn(move || {
-                match LocalRuntime::new() {
+                match Builder::new_current_thread()
+                    .enable_all()
+                    .event_interval(TASKS_BETWEEN_POLLS)
+                    .build_local(LocalOptions::default())
+                {
                     Ok(runtime) => {
                         drop(report);
                         runtime.block_on(work(shared, updates, handovers));

@@ -10,4 +10,5 @@ mod http2;
 mod operations;
 mod simulate;
 mod slots;
+mod timeouts;
 mod upstream;

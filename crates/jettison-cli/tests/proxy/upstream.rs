@@ -116,3 +116,20 @@ fn tls_is_verified_and_certificates_are_reloaded() {
     assert_eq!(via(&front("http1", "service.example")), "1.1 jettison, 1.1 jettison");
     assert_eq!(front("auto", "other.example").get("/").status(), 502);
 }
+
+#[test]
+fn certificates_saved_on_windows_are_read() {
+    let folder = Folder::new();
+    let issued = rcgen::generate_simple_self_signed(["service.example".to_owned()]).unwrap();
+    let marked = |pem: String| format!("\u{feff}{}", pem.replace('\n', "\r\n"));
+    let (cert, key) = (folder.put("cert", &marked(issued.cert.pem())), folder.0.join("key"));
+    let utf16: Vec<u8> =
+        marked(issued.signing_key.serialize_pem()).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    std::fs::write(&key, utf16).unwrap();
+    let back = Proxy::before(mirror(""), &format!("[tls]\ncert = {cert:?}\nkey = {key:?}"));
+    let front = Proxy::start(&format!(
+        "upstream = 'https://{}'\n[upstream_tls]\nca = {cert:?}\nserver_name = 'service.example'",
+        back.address("listen")
+    ));
+    assert_eq!(front.get("/").status(), 200);
+}

@@ -41,7 +41,7 @@ pub struct ListenerTls {
     pub key: PathBuf,
 }
 
-/// Bounds on callers' connections to the proxy.
+/// Bounds on the proxy's connections.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ConnectionPolicy {
@@ -59,6 +59,11 @@ pub struct ConnectionPolicy {
     #[serde(deserialize_with = "value::duration")]
     #[schemars(with = "String")]
     pub idle_timeout: Duration,
+    /// How long the upstream may stay silent when it owes an answer, unless the request's deadline is later.
+    /// Streams are exempt. Default 15 min, which is above the longest usual long polls.
+    #[serde(deserialize_with = "value::duration")]
+    #[schemars(with = "String")]
+    pub response_timeout: Duration,
 }
 
 impl ConnectionPolicy {
@@ -73,6 +78,7 @@ impl Default for ConnectionPolicy {
             max_header_bytes: 65_536,
             max_streams: 256,
             idle_timeout: Duration::from_secs(75),
+            response_timeout: Duration::from_secs(15 * 60),
         }
     }
 }

@@ -158,6 +158,7 @@ impl Review<'_> {
             self.require(value >= least, at![table, key], format!("must be at least {least}"));
         }
         self.positive(Some(connections.idle_timeout), at!["connections", "idle_timeout"]);
+        self.positive(Some(connections.response_timeout), at!["connections", "response_timeout"]);
     }
 
     fn positive(&mut self, duration: Option<Duration>, at: Vec<Step>) {

@@ -124,6 +124,11 @@ impl<R> ResponseBody<R> {
         matches!(self.source, Source::Relayed { followed: Some(_), .. })
     }
 
+    /// Whether the request keeps its slot until this body ends, as a gRPC call or a stream that is the work does.
+    pub fn holds_slot(&self) -> bool {
+        matches!(&self.source, Source::Relayed { followed: Some(exchange), .. } if exchange.holds_slot())
+    }
+
     /// A body that is still being made may call other services, so it keeps the request's context.
     pub(super) fn inherit(&mut self, inherited: crate::Context) {
         if let Source::Relayed { context, .. } = &mut self.source {

@@ -5,7 +5,7 @@
 //! race: it takes only a connection that is far younger than idle ones are known to get, and whose socket
 //! is seen to be open at the last moment.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -27,9 +27,12 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::task::spawn_local;
 
 use super::dial::{Dialer, in_time};
+use super::life::KnownLife;
+use super::spare::Spare;
 use super::{Admitted, Download, Upstream};
 use crate::proxy::failure::Failure;
 use crate::proxy::headers;
+use crate::proxy::ration::Ration;
 use crate::proxy::transport::{BUFFER_BYTES, Transport};
 
 /// When the pool is full, the connection that has been idle for longest is closed.
@@ -44,14 +47,14 @@ type Outgoing = Either<Admitted, Empty<bytes::Bytes>>;
 struct Connection {
     sender: SendRequest<Outgoing>,
     check_open: Arc<AtomicBool>,
+    spare: Spare,
 }
 
 #[derive(Default)]
 pub struct Pool {
     /// Oldest first, each with the time at which it fell idle.
     idle: RefCell<VecDeque<(Connection, Instant)>>,
-    /// How long the upstream is known to leave an idle connection open.
-    known_life: Cell<Duration>,
+    known_life: KnownLife,
 }
 
 /// Queues the request on a pooled connection at once, so that the future need not carry it.
@@ -62,29 +65,30 @@ pub fn send(
     let repeatable = request.method().is_safe() && request.body().is_end_stream();
     let request = as_http1(request, &upstream.target().authority);
     let pooled = if repeatable { upstream.http1.newest() } else { upstream.http1.surely_open() };
-    let (attempt, mut spare) = match pooled {
+    let attempt = match pooled {
         Some(mut connection) => {
-            let spare = repeatable.then(|| Box::new(copy_head(&request)));
-            (Some((connection.sender.try_send_request(request), connection)), spare)
+            if repeatable {
+                connection.spare.copy(&request);
+            }
+            Ok((connection.sender.try_send_request(request), connection))
         }
-        None => (None, Some(Box::new(request))),
+        None => Err(Box::new(request)),
     };
     async move {
         let pool = &upstream.http1;
-        if let Some((sending, connection)) = attempt {
-            match sending.await {
+        let request = match attempt {
+            Ok((sending, connection)) => match sending.await {
                 Ok(response) => return Ok(pool.lend(connection, response)),
                 Err(mut error) => {
-                    pool.known_life.take();
-                    spare =
-                        error.take_message().map(Box::new).or(spare.filter(|_| !error.error().is_parse()));
-                    if spare.is_none() {
-                        return Err(error.into_error().into());
-                    }
+                    pool.known_life.forget();
+                    let may_repeat = repeatable && !error.error().is_parse();
+                    let spare =
+                        || may_repeat.then(|| connection.spare.restore(Either::Right(Empty::new())))?;
+                    Box::new(error.take_message().or_else(spare).ok_or_else(|| error.into_error())?)
                 }
-            }
-        }
-        let request = spare.expect("a request that was not sent is kept");
+            },
+            Err(unsent) => unsent,
+        };
         Box::pin(pool.send_on_new_connection(&upstream.dialer, *request)).await
     }
 }
@@ -96,7 +100,11 @@ impl Pool {
         request: Request<Outgoing>,
     ) -> Result<Response<Download>, Failure> {
         let check_open = Arc::new(AtomicBool::new(false));
-        let io = Checked { transport: in_time(dialer.for_http1()).await?, check_open: check_open.clone() };
+        let io = Checked {
+            transport: in_time(dialer.for_http1()).await?,
+            check_open: check_open.clone(),
+            ration: Ration::default(),
+        };
         let (mut sender, driver) = Builder::new()
             .max_buf_size(BUFFER_BYTES)
             .max_headers(MAX_FIELDS)
@@ -104,7 +112,7 @@ impl Pool {
             .await?;
         spawn_local(driver.with_upgrades());
         let response = sender.send_request(request).await?;
-        Ok(self.lend(Connection { sender, check_open }, response))
+        Ok(self.lend(Connection { sender, check_open, spare: Spare::default() }, response))
     }
 
     fn newest(&self) -> Option<Connection> {
@@ -116,7 +124,7 @@ impl Pool {
         let now = Instant::now();
         self.learn_life(now);
         let (connection, _) =
-            self.idle.borrow_mut().pop_back_if(|(_, since)| (now - *since) * 2 <= self.known_life.get())?;
+            self.idle.borrow_mut().pop_back_if(|(_, since)| self.known_life.allows(now - *since))?;
         connection.check_open.store(true, Relaxed);
         Some(connection)
     }
@@ -125,11 +133,10 @@ impl Pool {
     fn learn_life(&self, now: Instant) {
         let mut idle = self.idle.borrow_mut();
         while idle.pop_front_if(|(connection, _)| !connection.sender.is_ready()).is_some() {
-            // The upstream may have restarted with a shorter timeout.
-            self.known_life.take();
+            self.known_life.forget();
         }
         if let Some((_, since)) = idle.front() {
-            self.known_life.set(self.known_life.get().max(now - *since));
+            self.known_life.learn(now - *since);
         }
     }
 
@@ -181,18 +188,11 @@ fn as_http1(mut request: Request<Admitted>, authority: &HeaderValue) -> Request<
     request.map(Either::Left)
 }
 
-fn copy_head(request: &Request<Outgoing>) -> Request<Outgoing> {
-    let mut copy = Request::new(Either::Right(Empty::new()));
-    *copy.method_mut() = request.method().clone();
-    *copy.uri_mut() = request.uri().clone();
-    *copy.headers_mut() = request.headers().clone();
-    copy
-}
-
 /// A transport that can ask the kernel, and not tokio's last poll, whether it is still open. hyper reads
 /// before it takes a request from its queue, and hands the request back unsent if that read fails.
 struct Checked {
     transport: Transport,
+    ration: Ration,
     check_open: Arc<AtomicBool>,
 }
 
@@ -208,7 +208,8 @@ impl AsyncRead for Checked {
                 return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
             }
         }
-        Pin::new(&mut self.transport).poll_read(cx, buf)
+        let Self { transport, ration, .. } = &mut *self;
+        ration.poll_read(transport, cx, buf)
     }
 }
 

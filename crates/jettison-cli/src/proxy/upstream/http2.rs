@@ -18,6 +18,7 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_local;
 
 use super::dial::{Dialer, Target, in_time};
+use super::life::KnownLife;
 use super::tape::Tape;
 use super::{Admitted, Download, Lease};
 use crate::proxy::failure::Failure;
@@ -49,8 +50,7 @@ pub struct Shared {
 pub struct Pool {
     open: RefCell<Vec<Connection>>,
     dialing: Mutex<()>,
-    /// How long the upstream is known to leave an idle connection open.
-    known_life: Cell<Duration>,
+    known_life: KnownLife,
 }
 
 impl Pool {
@@ -99,19 +99,19 @@ impl Pool {
         }
     }
 
-    /// A request written just as the upstream closes cannot be told from one that it began, so idle
-    /// connections are given up long before that.
+    /// Drops the idle connections that have closed, or that the upstream may be about to close.
     fn close_aging(&self) {
-        let safe = self.known_life.get().max(SHORTEST_LIFE) / 2;
         self.open.borrow_mut().retain(|connection| {
             if Rc::strong_count(connection) > 1 {
                 return true;
             }
-            let idle = connection.last_busy.get().elapsed();
-            if connection.sender.borrow().is_ready() {
-                self.known_life.set(self.known_life.get().max(idle));
+            if !connection.sender.borrow().is_ready() {
+                self.known_life.forget();
+                return false;
             }
-            idle <= safe
+            let idle = connection.last_busy.get().elapsed();
+            self.known_life.learn(idle.max(SHORTEST_LIFE));
+            self.known_life.allows(idle)
         });
     }
 

@@ -3,6 +3,8 @@
 mod dial;
 mod http1;
 mod http2;
+mod life;
+mod spare;
 mod tape;
 
 use std::cell::Cell;
@@ -25,6 +27,7 @@ pub use self::http1::MAX_IDLE;
 pub use self::http2::RESPONSE_WINDOW;
 pub use self::tape::REPLAY_BYTES;
 use super::failure::Failure;
+use super::ration::Ration;
 use super::roster::Roster;
 use super::upload::Upload;
 
@@ -99,6 +102,7 @@ fn is_grpc<B>(request: &Request<B>) -> bool {
 pub struct Download {
     body: Incoming,
     lease: Option<Lease>,
+    ration: Ration,
 }
 
 enum Lease {
@@ -108,7 +112,7 @@ enum Lease {
 
 impl Download {
     fn new(body: Incoming, lease: Lease) -> Self {
-        let mut download = Self { body, lease: Some(lease) };
+        let mut download = Self { body, lease: Some(lease), ration: Ration::default() };
         if download.body.is_end_stream() {
             download.release();
         }
@@ -131,6 +135,9 @@ impl Body for Download {
         cx: &mut Context<'_>,
     ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
+        if let Some(Ok(frame)) = &frame {
+            self.ration.hold(frame.data_ref().map_or(0, Bytes::len));
+        }
         match &frame {
             Some(Err(_)) => self.lease = None,
             Some(Ok(frame)) if frame.is_data() && !self.body.is_end_stream() => {}

@@ -108,6 +108,10 @@ impl Followed {
         result
     }
 
+    pub(in crate::server) fn holds_slot(&self) -> bool {
+        self.0.lock().slot.is_some()
+    }
+
     fn link(&self) -> Link {
         Link(Arc::downgrade(&self.0))
     }

@@ -9,7 +9,9 @@ from harness import JETTISON, ROOT
 
 EXAMPLE = ROOT / "examples/jettison.toml"
 SCHEMA = json.loads((ROOT / "docs/jettison.schema.json").read_text())
-MANUAL = (ROOT / "docs/configuration.md").read_text()
+MANUAL = "".join(page.read_text() for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))])
+BLOCKS = re.findall("```toml\n(.*?)```", MANUAL, re.S)
+SCENARIOS = [block for block in BLOCKS if "streams" in tomllib.loads(block)]
 
 
 def check(argument, **environment):
@@ -27,12 +29,17 @@ def test_the_published_schema_is_current():
 
 
 def test_every_key_is_in_the_docs():
-    docs = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     keys = {key for table in [SCHEMA, *SCHEMA["definitions"].values()] for key in table.get("properties", {})}
-    assert {key for key in keys if not re.search(rf"[`.\[]{key}[`.\] ]|\b{key} =", docs)} == set()
+    assert {key for key in keys if not re.search(rf"[`.\[]{key}[`.\] ]|\b{key} =", MANUAL)} == set()
 
 
-@pytest.mark.parametrize("text", [EXAMPLE.read_text(), *re.findall("```toml\n(.*?)```", MANUAL, re.S)])
+@pytest.mark.parametrize("text", SCENARIOS)
+def test_the_manuals_scenarios_reach_what_they_want(file, text):
+    file.write_text(text)
+    subprocess.run([JETTISON, "simulate", "--protected", file], check=True)
+
+
+@pytest.mark.parametrize("text", [EXAMPLE.read_text(), *(it for it in BLOCKS if it not in SCENARIOS)])
 def test_examples_satisfy_both_the_schema_and_the_check(file, text):
     jsonschema.validate(tomllib.loads(text), SCHEMA)
     file.write_text(text)

@@ -53,11 +53,9 @@ pub struct Dependency {
     pub upstream: Upstream,
     /// The protocol spoken to it. Default `auto`.
     #[serde(default)]
-    #[schemars(!default)]
     pub upstream_protocol: UpstreamProtocol,
     /// How it is verified, if it is `https`.
     #[serde(default)]
-    #[schemars(!default)]
     pub upstream_tls: UpstreamTls,
     /// Whether it is one of your own services, and so is told the tenant and cohort. Default false.
     #[serde(default)]

@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 import subprocess
@@ -28,6 +29,21 @@ def test_the_deb_is_repeatable_and_holds_a_working_service(tmp_path):
     assert (
         (tmp_path / "usr/share/zsh/vendor-completions/_jettison").read_text().startswith("#compdef jettison")
     )
+    for page in (tmp_path / "usr/share/doc/jettison/docs").glob("*.md"):
+        for link in re.findall(r"\]\((\.\./(?:examples|monitoring|packaging)/[^)#]*)", page.read_text()):
+            assert (page.parent / link).exists(), f"{page.name} links to {link}"
+
+
+def test_dockers_files_are_a_workspace_in_which_one_package_has_a_binary(tmp_path):
+    """With more than one, `cargo install --git` would ask for a package's name."""
+    for pattern in re.findall("^!(.*)", (ROOT / ".dockerignore").read_text(), re.M):
+        for path in ROOT.glob(pattern):
+            (shutil.copytree if path.is_dir() else shutil.copy)(path, tmp_path / path.relative_to(ROOT))
+    manifest = f"--manifest-path={tmp_path}/Cargo.toml"
+    run("cargo", "tree", "--locked", "--depth=0", manifest)
+    packages = json.loads(run("cargo", "metadata", "--no-deps", "--format-version=1", manifest))["packages"]
+    kinds = [(it["name"], target["kind"]) for it in packages for target in it["targets"]]
+    assert [name for name, kind in kinds if kind == ["bin"]] == ["jettison-cli"]
 
 
 @pytest.mark.parametrize(

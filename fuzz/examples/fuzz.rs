@@ -16,7 +16,9 @@ static TARGET: LazyLock<&Target> = LazyLock::new(|| {
 });
 
 #[cfg(fuzzing)]
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = TARGET.check(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    TARGET.check(input);
+});
 
 #[cfg(not(fuzzing))]
 fn main() -> std::io::Result<()> {

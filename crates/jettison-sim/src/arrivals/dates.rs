@@ -1,5 +1,7 @@
 //! Times that are written as dates, or as times of day.
 
+use std::sync::LazyLock;
+
 use anyhow::{bail, ensure};
 use jiff::civil::{Date, DateTime};
 use jiff::fmt::strtime;
@@ -39,15 +41,14 @@ enum Format {
     Pattern(String),
 }
 
-impl Format {
-    fn known() -> impl Iterator<Item = Self> {
-        let with_day =
-            |day| TIMES.iter().flat_map(move |time| ZONES.map(|zone| format!("{day}{time}{zone}")));
-        // Alone, `17:03` is what a spreadsheet leaves of a time with fractions: minutes and seconds.
-        let patterns = DAYS.iter().flat_map(with_day).filter(|it| it.contains("%S") || it.contains("%d"));
-        std::iter::once(Self::Iso).chain(patterns.map(Self::Pattern))
-    }
+static KNOWN: LazyLock<Vec<Format>> = LazyLock::new(|| {
+    let with_day = |day| TIMES.iter().flat_map(move |time| ZONES.map(|zone| format!("{day}{time}{zone}")));
+    // Alone, `17:03` is what a spreadsheet leaves of a time with fractions: minutes and seconds.
+    let patterns = DAYS.iter().flat_map(with_day).filter(|it| it.contains("%S") || it.contains("%d"));
+    std::iter::once(Format::Iso).chain(patterns.map(Format::Pattern)).collect()
+});
 
+impl Format {
     /// Nanoseconds from 1970. A time with no offset is taken as UTC, which keeps the gaps between times.
     fn read(&self, text: &str) -> Option<i128> {
         let (time, offset): (DateTime, _) = match self {
@@ -80,19 +81,17 @@ fn tidy(text: &str) -> String {
 
 pub fn is_date(text: &str) -> bool {
     let text = tidy(text);
-    text.contains(':') && Format::known().any(|format| format.read(&text).is_some())
+    text.contains(':') && KNOWN.iter().any(|format| format.read(&text).is_some())
 }
 
 /// Nanoseconds from any origin. One format must fit every row, and if several do they must agree.
 pub fn read(cells: &[Cell], pattern: Option<&str>) -> anyhow::Result<Vec<i128>> {
     let texts: Vec<_> =
         cells.iter().map(|it| if pattern.is_some() { it.text.clone() } else { tidy(&it.text) }).collect();
-    let formats: Vec<_> = match pattern {
-        Some(pattern) => vec![Format::Pattern(pattern.into())],
-        None => Format::known().collect(),
-    };
+    let given = pattern.map(|pattern| Format::Pattern(pattern.into()));
+    let formats = if given.is_some() { given.as_slice() } else { &KNOWN };
     let (mut readings, mut furthest) = (Vec::<(&Format, Vec<i128>)>::new(), 0);
-    for format in &formats {
+    for format in formats {
         let nanos: Vec<_> = texts.iter().map_while(|text| format.read(text)).collect();
         furthest = furthest.max(nanos.len());
         if nanos.len() == cells.len() {

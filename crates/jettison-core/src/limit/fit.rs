@@ -74,8 +74,7 @@ fn solve<'a>(values: impl Iterator<Item = &'a Value>, usual: f32, prior: f32) ->
     for _ in 0..20 {
         let deviations = |value: &f32| ((value - shift) / scale).clamp(-MOST_PULL, MOST_PULL);
         let prior_weight = (scale / prior).powi(2);
-        let (sum, mut squares) =
-            finals.iter().map(deviations).fold((0.0, 0.0_f32), |sums, it| (sums.0 + it, sums.1 + it * it));
+        let (sum, mut squares) = sum_and_squares(finals, deviations);
         let mut pull = sum - prior_weight * shift / scale;
         let mut freedom = count - 1.0;
         information = prior_weight + count;
@@ -114,6 +113,21 @@ fn solve<'a>(values: impl Iterator<Item = &'a Value>, usual: f32, prior: f32) ->
         served: served as u32,
         unfinished: bounds.len() as u32,
     }
+}
+
+/// In eight sums at a time, since each addition to a single one must wait for the last.
+fn sum_and_squares(values: &[f32], change: impl Fn(&f32) -> f32) -> (f32, f32) {
+    let (mut sums, mut squares) = ([0.0; 8], [0.0; 8]);
+    let mut add = |chunk: &[f32]| {
+        for ((sum, square), value) in sums.iter_mut().zip(&mut squares).zip(chunk.iter().map(&change)) {
+            *sum += value;
+            *square += value * value;
+        }
+    };
+    let (chunks, rest) = values.as_chunks::<8>();
+    chunks.iter().for_each(|chunk| add(chunk));
+    add(rest);
+    (sums.iter().sum(), squares.iter().sum())
 }
 
 /// Whether most values exceed `mark`, beyond chance. This sign test assumes nothing about their spread.

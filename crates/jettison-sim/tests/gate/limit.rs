@@ -117,3 +117,20 @@ fn a_burst_at_twice_capacity_loses_nothing_from_a_cold_start() {
         }
     }
 }
+
+#[test]
+fn gates_that_start_together_before_one_pool_serve_protected_work() {
+    for (gates, workers, ms) in [(2, 16, 20), (4, 32, 40), (4, 40, 300)] {
+        let capacity = f64::from(workers) / f64::from(ms) * 1e3;
+        let (protected, rest, timeout) = (0.5 * capacity, 2.5 * capacity, 25 * ms.max(40));
+        let text = format!(
+            "seconds = {}\ngates = {gates}\nworkers = {workers}\ncost_ms = {{ a = {ms} }}
+            want = {{ served = 99.5, goodput = 85 }}
+            streams = [{{ level = 'critical', rate = {protected}, timeout_ms = {timeout} }},
+                       {{ level = 'sheddable', rate = {rest}, timeout_ms = {timeout} }}]",
+            20 + ms / 3
+        );
+        let misses = (0..10).filter(|&seed| !run(&text, seed).missed.is_empty()).count();
+        assert!(misses <= 1, "{gates} gates before {workers} workers of {ms} ms: {misses} of 10 missed");
+    }
+}

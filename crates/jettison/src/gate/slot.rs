@@ -17,7 +17,9 @@ pub struct Slot {
     degrade: bool,
 }
 
+/// Its tag is as wide as its key, as copying a value that was written in odd pieces stalls the processor.
 #[derive(Clone, Copy)]
+#[repr(u32)]
 enum Source {
     /// The gate keeps the permit under this key.
     Gate(u32),
@@ -35,6 +37,12 @@ impl Slot {
     #[inline]
     pub(super) fn leased(lane: Arc<Lane>, level: Level) -> Self {
         Self { lane, source: Source::Lease(level), degrade: false }
+    }
+
+    /// Whether it is only counted, so that it matters neither when nor how it ends.
+    #[inline]
+    pub(crate) fn is_leased(&self) -> bool {
+        matches!(self.source, Source::Lease(_))
     }
 
     /// Whether this work should get the cheap answer, as judged when it was admitted.

@@ -5,12 +5,15 @@ use percent_encoding::percent_decode_str;
 /// Whether every server reads the path as it is written, apart from repeated slashes.
 #[inline]
 pub(super) fn is_plain(path: &str) -> bool {
-    let mut previous = b'/';
-    // No early exit, so that the compiler can check many bytes at a time.
-    !path.bytes().fold(false, |odd, byte| {
-        let starts_with_dot = (std::mem::replace(&mut previous, byte) == b'/') & (byte == b'.');
-        odd | starts_with_dot | (byte == b'%') | (byte == b';') | (byte == b'\\')
-    })
+    const SUSPECT: [bool; 256] = {
+        let mut table = [false; 256];
+        (table[b'.' as usize], table[b'%' as usize], table[b';' as usize], table[b'\\' as usize]) =
+            (true, true, true, true);
+        table
+    };
+    // Most paths pass the first test, which costs one load for each byte.
+    !path.bytes().fold(false, |suspect, byte| suspect | SUSPECT[usize::from(byte)])
+        || !(path.starts_with('.') || path.contains("/.") || path.bytes().any(|byte| b"%;\\".contains(&byte)))
 }
 
 /// The segments of a plain path.

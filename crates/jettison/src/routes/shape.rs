@@ -30,13 +30,23 @@ pub(super) fn class<'p>(
 /// the service's code (`users`, `v2`, `oauth2`, `shop.v1.Cart`). A wrong yes only merges two classes.
 #[inline]
 pub(super) fn is_id(segment: &[u8]) -> bool {
-    let (mut digits, mut hyphens, mut all_hex, mut free_text) = (0, 0, true, false);
-    for byte in segment {
-        digits += usize::from(byte.is_ascii_digit());
-        hyphens += usize::from(*byte == b'-');
-        all_hex &= byte.is_ascii_hexdigit() | (*byte == b'-');
-        free_text |= !byte.is_ascii_graphic() | (*byte == b'@');
-    }
+    let counts = segment.iter().fold(0, |counts: u64, &byte| counts.wrapping_add(KINDS[usize::from(byte)]));
+    let [digits, hyphens, not_hex, free_text] =
+        [0, 16, 32, 48].map(|shift| usize::from((counts >> shift) as u16));
     let is_number = digits > 0 && digits + hyphens == segment.len();
-    is_number || digits >= 2 || hyphens >= 3 || free_text || (all_hex && segment.len() >= 7)
+    is_number || digits >= 2 || hyphens >= 3 || free_text > 0 || (not_hex == 0 && segment.len() >= 7)
 }
+
+/// Four counts of 16 bits for each byte, so that one sum counts them all. A URI is shorter than 65,536 bytes.
+const KINDS: [u64; 256] = {
+    let (mut kinds, mut index) = ([0; 256], 0);
+    while index < 256 {
+        let byte = index as u8;
+        kinds[index] = byte.is_ascii_digit() as u64
+            | ((byte == b'-') as u64) << 16
+            | ((!byte.is_ascii_hexdigit() && byte != b'-') as u64) << 32
+            | ((!byte.is_ascii_graphic() || byte == b'@') as u64) << 48;
+        index += 1;
+    }
+    kinds
+};

@@ -58,6 +58,7 @@ pub(super) struct Caller {
 }
 
 impl Caller {
+    #[inline]
     pub(super) fn identify(peer: Option<Peer>, internal: bool, policy: &Policy, headers: &HeaderMap) -> Self {
         let Some(peer) = peer else { return Self { address: None, trusted: internal } };
         let proxies = policy.proxies.as_deref().unwrap_or_default();

@@ -76,10 +76,13 @@ impl<'a> Claims<'a> {
     }
 
     /// The trace id of a well-formed `traceparent`. All zeros is not an id.
+    #[inline]
     pub(crate) fn trace_id(&self) -> Option<[u8; 32]> {
-        let id = self.traceparent?.as_bytes().split(|byte| *byte == b'-').nth(1)?;
-        let valid = id.iter().all(u8::is_ascii_hexdigit) && id.iter().any(|digit| *digit != b'0');
-        id.try_into().ok().filter(|_| valid)
+        let [_, _, b'-', rest @ ..] = self.traceparent?.as_bytes() else { return None };
+        let (id, [] | [b'-', ..]) = rest.split_first_chunk::<32>()? else { return None };
+        // No early exit, so that the compiler checks many digits at a time.
+        let is_hex = id.iter().fold(true, |is_hex, digit| is_hex & digit.is_ascii_hexdigit());
+        (is_hex && *id != [b'0'; 32]).then_some(*id)
     }
 
     /// Which of [`Timeout::ALL`] are present, well-formed or not.

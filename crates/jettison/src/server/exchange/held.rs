@@ -54,16 +54,15 @@ impl Held {
         &mut self,
         mut result: Result<Response<R>, E>,
     ) -> Result<Response<ResponseBody<R>>, E> {
-        let now = clock::now();
         let mut settle = |exchange: &mut Exchange| {
             let Ok(response) = &mut result else {
-                exchange.on_end(now, Outcome::Unmeasured);
+                exchange.on_end(clock::now(), Outcome::Unmeasured);
                 return false;
             };
             let head = Head::read(response, exchange.kind);
             exchange.judge_key(response.status(), &head);
             let is_tunnel = head.rest == Rest::Tunnel;
-            let follow = exchange.on_head(now, head);
+            let follow = exchange.on_head(exchange.time_of(&head), head);
             if let Some(seat) = exchange.seat.take_if(|_| is_tunnel) {
                 response.extensions_mut().insert(StreamSeat(seat));
             }

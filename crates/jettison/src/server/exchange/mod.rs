@@ -143,6 +143,14 @@ impl Exchange {
         }
     }
 
+    /// When the head came. Where nothing would use that, the start stands in, which saves a tenth of the layer's cost.
+    #[inline]
+    fn time_of(&self, head: &Head) -> Time {
+        let is_whole = head.rest == Rest::Nothing || head.rest == Rest::SmallBody && !self.kind.is_work;
+        let is_untimed = is_whole && self.slot.as_ref().is_some_and(Slot::is_leased);
+        if is_untimed { self.started } else { clock::now() }
+    }
+
     /// Returns whether the body must be followed.
     #[inline]
     fn on_head(&mut self, now: Time, Head { outcome, rest }: Head) -> bool {

@@ -22,6 +22,8 @@ const BEAT: f64 = 10.0;
 const QUIET_BEATS: u64 = 8;
 /// A joint probe is judged after this many service times however rough its reading, which bounds its cost.
 const LONGEST_TRIAL: f64 = 6.0;
+/// Among known company it lasts at least this many, as their queue drains only while all stay low.
+const SHORTEST_SHARED_TRIAL: f64 = 3.5;
 /// With latency more scattered than this, rises come by chance, and only a large one is worth a trial.
 const MOST_SPREAD: f32 = 0.9;
 /// With no more than this, a trial needs only a few requests, and is worth holding on slight grounds.
@@ -163,8 +165,13 @@ impl Company {
             return None;
         }
         self.trial_began = Some(now);
-        let deepest = if self.belief == Belief::Alone { 2.4 } else { 12.0 };
-        Some((self.excess + 0.15).exp().clamp(1.8, deepest))
+        // The gate with the largest share has the highest baseline, and so sees the least reason to cut.
+        let (least, most) = match self.belief {
+            Belief::Alone => (1.8, 2.4),
+            Belief::Doubtful(_) => (1.8, 12.0),
+            Belief::Shared => (4.0, 12.0),
+        };
+        Some((self.excess + 0.15).exp().clamp(least, most))
     }
 
     pub(super) fn judge_probe(
@@ -174,10 +181,10 @@ impl Company {
         reading: &Reading,
         at: &Situation,
     ) -> Option<Verdict> {
-        let is_over = self.trial_began.is_none_or(|began| {
-            at.demand.pressed || now.seconds_since(began) > LONGEST_TRIAL * f64::from(at.latency)
-        });
-        if !(is_over || at.is_exact(reading) || reading.error < 0.1) {
+        let lasted = self.trial_began.map_or(f64::MAX, |began| now.seconds_since(began)) / f64::from(at.latency);
+        let is_over = lasted > LONGEST_TRIAL || at.demand.pressed;
+        let has_drained = self.belief != Belief::Shared || lasted > SHORTEST_SHARED_TRIAL;
+        if !(is_over || has_drained && (at.is_exact(reading) || reading.error < 0.1)) {
             return None;
         }
         self.trial_began = None;
@@ -207,7 +214,7 @@ impl Company {
             self.most_protected = (2.0 * probe.resume).min(3.0 * reading.in_flight) + 8.0;
             let lesson = match reading.stretch {
                 _ if queued_baseline => Lesson::Replace(*reading),
-                ..TARGET => Lesson::Confirm,
+                ..CALM => Lesson::Confirm,
                 _ => Lesson::None,
             };
             return verdict(limit, LimitReason::Shared, lesson);

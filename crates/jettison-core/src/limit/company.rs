@@ -181,7 +181,8 @@ impl Company {
         reading: &Reading,
         at: &Situation,
     ) -> Option<Verdict> {
-        let lasted = self.trial_began.map_or(f64::MAX, |began| now.seconds_since(began)) / f64::from(at.latency);
+        let lasted =
+            self.trial_began.map_or(f64::MAX, |began| now.seconds_since(began)) / f64::from(at.latency);
         let is_over = lasted > LONGEST_TRIAL || at.demand.pressed;
         let has_drained = self.belief != Belief::Shared || lasted > SHORTEST_SHARED_TRIAL;
         if !(is_over || has_drained && (at.is_exact(reading) || reading.error < 0.1)) {

@@ -44,6 +44,7 @@ struct Mark {
     in_flight: f64,
     bound: f64,
     reviews: f64,
+    refreshed: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +54,7 @@ struct Span {
     finished: f64,
     /// Whether the limit was holding work back.
     is_bound: bool,
+    refreshed: bool,
 }
 
 impl Span {
@@ -96,8 +98,8 @@ impl Relief {
         let is_squeezed = demand.pressed
             || demand.refuses_protected
             || demand.protected_waiting > 4 && backlog > LONG_BACKLOG.max(1.5 * at.latency);
-        if let Some(span) = self.end_span(now, demand, at.latency) {
-            if !at.is_refreshing {
+        if let Some(span) = self.end_span(now, demand, at) {
+            if !span.refreshed {
                 self.judge_cut(&span);
             }
             self.judge_trial(now, &span, is_squeezed);
@@ -107,21 +109,22 @@ impl Relief {
                 self.slots = self.slots * 9 / 10;
             }
         }
-        let is_blameless = (self.cut_in_vain || at.is_shared) && !at.is_testing;
+        let is_blameless = (self.cut_in_vain && !at.is_refreshing || at.is_shared) && !at.is_testing;
         if is_squeezed && is_blameless && self.trial.is_none() && now >= self.barred_until {
             self.grant(at);
         }
     }
 
-    fn end_span(&mut self, now: Time, demand: &Demand, latency: f64) -> Option<Span> {
+    fn end_span(&mut self, now: Time, demand: &Demand, at: Setting) -> Option<Span> {
         let finished = demand.admitted.saturating_sub(demand.in_flight.into());
         let here = Mark { at: now, protected: demand.protected_arrived, finished, ..Mark::default() };
         let mark = self.mark.get_or_insert(here);
         mark.in_flight += f64::from(demand.in_flight);
         mark.bound += f64::from(demand.waiting > 0 || demand.overloaded);
         mark.reviews += 1.0;
+        mark.refreshed |= at.is_refreshing;
         let (seconds, arrived) = (now.seconds_since(mark.at), here.protected.saturating_sub(mark.protected));
-        if seconds <= latency || arrived < SPAN_ARRIVALS {
+        if seconds <= at.latency || arrived < SPAN_ARRIVALS {
             return None;
         }
         let mark = std::mem::replace(mark, here);
@@ -130,6 +133,7 @@ impl Relief {
             in_flight: mark.in_flight / mark.reviews,
             finished: finished.saturating_sub(mark.finished) as f64,
             is_bound: 2.0 * mark.bound > mark.reviews,
+            refreshed: mark.refreshed,
         };
         let arriving = arrived as f64 / seconds;
         self.protected_arriving =

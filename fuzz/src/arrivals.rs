@@ -86,17 +86,18 @@ const SIGNS: [(&str, &str); 6] = [("", "."), ("", ","), (",", "."), (".", ","), 
 fn known_times(input: &[u8]) -> bool {
     let Some((&[form, style, layout, day, hour], gaps)) = input.split_first_chunk() else { return false };
     let [form, style, layout] = [form, style, layout].map(usize::from);
-    let start = 1_700_000_000_000 + (i64::from(day) * 48 + i64::from(hour)) * 3_600_000;
+    // From the first of a month, where a day could be taken for a month.
+    let start = 1_698_796_800_000 + (i64::from(day) * 48 + i64::from(hour)) * 3_600_000;
     // From a millisecond to days apart.
     let millis: Vec<i64> = (gaps.iter().take(6))
         .scan(start, |at, &gap| Some(std::mem::replace(at, *at + 1 + i64::from(gap).pow(4) / 16)))
         .collect();
-    let (name, write): (_, &dyn Fn(i64) -> String) = match form % 4 {
-        0 => ("time", &|at| decimal(at, SIGNS[style % SIGNS.len()])),
-        1 => ("Time (ms)", &|at| decimal((at - start) * 1000, SIGNS[style % SIGNS.len()])),
-        2 => ("timestamp", &|at| format!("{at}{}", "000".repeat(style % 3))),
+    let (name, write): (_, &dyn Fn(i64) -> String) = match form % 7 {
+        1 => ("time", &|at| decimal(at, SIGNS[style % SIGNS.len()])),
+        2 => ("Time (ms)", &|at| decimal((at - start) * 1000, SIGNS[style % SIGNS.len()])),
+        3 => ("timestamp", &|at| format!("{at}{}", "000".repeat(style % 3))),
         _ => ("timestamp", &|at| {
-            let pattern = format!("{}{}", DAYS[style % DAYS.len()], TIMES[form / 4 % TIMES.len()]);
+            let pattern = format!("{}{}", DAYS[style % DAYS.len()], TIMES[form / 7 % TIMES.len()]);
             Timestamp::from_millisecond(at).expect("it is in this century").strftime(&pattern).to_string()
         }),
     };

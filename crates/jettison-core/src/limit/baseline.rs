@@ -220,6 +220,7 @@ impl Baseline {
     pub(super) fn compare_classes(&mut self, samples: &[Sample], queued: bool, now: Time) {
         let mut fits = self.fit_classes(samples, now);
         fits.retain(|&(class, _)| self.routes.0[class].weight > 0.0);
+        self.doubt_parted_siblings(&fits);
         let (mut sum, mut total) = (0.0, 0.0);
         for &(class, fit) in &fits {
             let class = &self.routes.0[class];
@@ -233,6 +234,23 @@ impl Baseline {
                 class.baseline +=
                     served / (served + class.weight) * (fit.shift - sum / total - class.baseline);
                 class.weight = (class.weight + served).min(if queued { YOUNG } else { MOST_WEIGHT });
+            }
+        }
+    }
+
+    /// Probes see only protected traffic, so a wrong best-effort baseline would pass for a queue for ever.
+    /// It shows when a route's two classes are far more alike than their baselines are.
+    fn doubt_parted_siblings(&mut self, fits: &[(usize, Fit)]) {
+        for &(class, fit) in fits {
+            let Some(&(sibling, other)) =
+                fits.iter().find(|&&(other, _)| self.routes.are_siblings(class, other))
+            else {
+                continue;
+            };
+            let believed = (self.routes.0[class].baseline - self.routes.0[sibling].baseline).abs();
+            let seen = (fit.shift - other.shift).abs() + 1.5 * fit.error.hypot(other.error);
+            if believed > (1.5 * seen).max(TARGET) {
+                self.routes.0[class].weight = self.routes.0[class].weight.min(YOUNG / 2.0);
             }
         }
     }

@@ -102,11 +102,13 @@ impl Company {
             Lesson::Replace(_) => rise > NOTABLE_RISE,
             _ => verdict.limit > 1.2 * held && rise > NOTABLE_RISE + TARGET,
         };
-        if !notable || at.baseline_error >= 1.0 || at.spread > MOST_SPREAD && rise < 2.0 * NOTABLE_RISE {
+        // The usual spread is overstated if it was learned while a queue was building.
+        let spread = if at.baseline_error > 0.1 { at.spread.min(reading.spread()) } else { at.spread };
+        if !notable || at.baseline_error >= 1.0 || spread > MOST_SPREAD && rise < 2.0 * NOTABLE_RISE {
             return verdict;
         }
         if self.excused_level <= self.tried_level
-            && !(at.spread < CHEAP_SPREAD && self.pace.has_surged(now, &at.demand))
+            && !(spread < CHEAP_SPREAD && self.pace.has_surged(now, &at.demand))
         {
             self.excused_level = at.level + reading.stretch;
             return verdict;

@@ -291,6 +291,7 @@ impl Search {
         } else if reading.least_stretch < TARGET.max(0.35 * reading.stretch).min(0.5)
             && self.steps_back < if reading.least_stretch < 0.3 * reading.stretch { 3 } else { 1 }
             && at.limit > at.least
+            && at.baseline_error < 0.25
         {
             // It may be only just past the knee, which a step back cures for less than a probe costs.
             self.steps_back += 1;

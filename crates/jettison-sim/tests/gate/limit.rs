@@ -24,6 +24,15 @@ fn a_sample_of_generated_services_meets_the_targets() {
 }
 
 #[test]
+fn a_wrong_first_baseline_does_not_hold_the_limit_down() {
+    // In the first, all baselines start far too low. In the second, only best-effort traffic's do.
+    for seed in [2125, 2296] {
+        let finding = Service::generate(seed).judge();
+        assert!(finding.passes(), "{seed}: {finding}");
+    }
+}
+
+#[test]
 fn light_traffic_is_never_refused_in_order_to_measure() {
     let text = "seconds = 900\nworkers = 4\ncost_ms = { a = 20 }
         streams = [{ level = 'sheddable', rate = 30, timeout_ms = 300 }]";

@@ -26,7 +26,7 @@ mod work;
 pub use allowance::Allowance;
 pub use budget::{Judgement, LossBudget, Standing};
 pub use gate::{Arrival, BulkheadSnapshot, Gate, GateSnapshot, Lease, LevelSnapshot, Permit, Refused};
-pub use hash::stable_hash;
+pub use hash::{address_key, stable_hash};
 pub use level::{Level, PerLevel, UnknownLevel, same_name};
 pub use limit::LimitReason;
 pub use policy::Policy;

@@ -200,6 +200,12 @@ impl Id {
         Self(Form::Random(fastrand::u64(..)))
     }
 
+    /// The number that it was made from, or could have been.
+    pub(crate) fn as_number(&self) -> Option<u64> {
+        let Form::Text(text) = &self.0 else { return None };
+        matches!(text.as_bytes(), [b'1'..=b'9', ..] | b"0").then(|| text.to_str().ok()?.parse().ok())?
+    }
+
     /// The name as it is written in a header.
     pub fn to_header_value(&self) -> HeaderValue {
         match &self.0 {
@@ -216,8 +222,7 @@ impl Id {
     pub fn key(&self) -> u64 {
         match &self.0 {
             Form::Text(text) => wire::stable_hash(text.as_bytes()),
-            Form::Address(IpAddr::V4(address)) => wire::stable_hash(&address.octets()),
-            Form::Address(IpAddr::V6(network)) => wire::stable_hash(&network.octets()),
+            Form::Address(address) => jettison_core::address_key(*address),
             Form::Trace(id) => wire::stable_hash(id),
             Form::Random(number) | Form::Credential(number) => *number,
         }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::value::{InvalidValue, Secret, written_as_text};
 use super::{KeySource, Quota};
-use crate::stable_hash;
+use crate::{address_key, stable_hash};
 
 /// A header whose name holds one of these is taken to carry a credential.
 const CREDENTIAL_WORDS: [&str; 8] =
@@ -67,11 +67,7 @@ pub struct NamedTenant {
 /// The values of [`Work::tenant`](crate::Work::tenant) that a name stands for: its text and, if it is an
 /// address, that address or its /64.
 pub(crate) fn tenant_keys(name: &str) -> impl Iterator<Item = u64> {
-    let address = address_in(name).map(|address| match address {
-        IpAddr::V4(address) => stable_hash(&address.octets()),
-        IpAddr::V6(address) => stable_hash(&(address.to_bits() >> 64 << 64).to_be_bytes()),
-    });
-    std::iter::once(stable_hash(name.as_bytes())).chain(address)
+    std::iter::once(stable_hash(name.as_bytes())).chain(address_in(name).map(address_key))
 }
 
 pub(super) fn address_in(name: &str) -> Option<IpAddr> {

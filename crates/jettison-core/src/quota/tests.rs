@@ -94,15 +94,19 @@ fn a_named_tenant_has_its_own_quota_and_inherits_what_it_leaves_out() {
         policy.tenants.named.insert(name.into(), NamedTenant { quota, ..NamedTenant::default() });
     }
     let mut gate = Gate::new(&policy, 1);
-    let names: [&[u8]; 5] = [b"acme", b"free", &[10, 0, 0, 1], b"plain", b"other"];
+    let [acme, free, plain, other] =
+        ["acme", "free", "plain", "other"].map(|name| stable_hash(name.as_bytes()));
+    let [closed, spells_acme] = [[10, 0, 0, 1], *b"acme"].map(|octets| crate::address_key(octets.into()));
     assert_eq!(
-        names.map(|name| burst(&mut gate, 0.0, work(stable_hash(name), Critical), 20)),
-        [7, 20, 0, 3, 3]
+        [acme, free, closed, plain, other, spells_acme].map(|tenant| burst(
+            &mut gate,
+            0.0,
+            work(tenant, Critical),
+            20
+        )),
+        [7, 20, 0, 3, 3, 3]
     );
-    assert_eq!(
-        run(&mut gate, 0.0, work(stable_hash(names[2]), Critical), 0.0).unwrap_err().retry_after,
-        None
-    );
+    assert_eq!(run(&mut gate, 0.0, work(closed, Critical), 0.0).unwrap_err().retry_after, None);
 }
 
 #[test]

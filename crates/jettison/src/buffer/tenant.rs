@@ -20,7 +20,10 @@ impl Tenant {
 
 impl From<Id> for Tenant {
     fn from(name: Id) -> Self {
-        Self { key: name.key(), name: Some(Arc::new(name)) }
+        match name.as_number().filter(|&number| number != u64::MAX) {
+            Some(number) => number.into(),
+            None => Self { key: name.key(), name: Some(Arc::new(name)) },
+        }
     }
 }
 

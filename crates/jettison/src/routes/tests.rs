@@ -117,9 +117,9 @@ fn keys_are_read_from_headers_cookies_and_queries() {
     let read = |source: &str| KeyReader::new(&source.parse().unwrap()).read(request.uri(), request.headers());
     assert_eq!(
         ["header:X-A", "cookie:sid", "query:user"].map(read),
-        [b"1", b"2", b"3"].map(|k| Some(&k[..]))
+        [b"1", b"2", b"3"].map(|k| Some(k[..].into()))
     );
-    assert_eq!(["header:x-b", "cookie:x", "query:empty", "address"].map(read), [None; 4]);
+    assert_eq!(["header:x-b", "cookie:x", "query:empty", "address"].map(read), [const { None }; 4]);
 }
 
 fn words(choices: &'static [&'static str]) -> impl Strategy<Value = Vec<&'static str>> {

@@ -90,10 +90,6 @@ impl<B> Arrival<'_, B> {
         };
         let (tenant, unproven) =
             named_tenant.map_or_else(|| self.tenant(shared), |named| (Some(named), None));
-        let account = match unproven {
-            Some(_) => caller.address.map(|address| Id::from(address).key()),
-            None => tenant.as_ref().map(Id::key),
-        };
         // Services answer these without looking at the key.
         let unproven = unproven.filter(|_| !found.health && request.method() != Method::OPTIONS);
         let cohort = named_cohort.or_else(|| claims.trace_id().filter(|_| caller.trusted).map(Id::trace));
@@ -103,7 +99,7 @@ impl<B> Arrival<'_, B> {
             unlabelled: claimed.is_none(),
             deadline,
             trusted_deadline: deadline.is_some() && deadline == believed_deadline,
-            tenant: account.unwrap_or(0),
+            tenant: tenant.as_ref().map_or(0, Id::key),
             cohort: cohort.as_ref().map(Id::key),
             route: found.class,
             attempt: claims.attempt,
@@ -133,7 +129,7 @@ impl<B> Arrival<'_, B> {
         if key.is_address() {
             return self.caller.address.map(|address| Id::from(address).key());
         }
-        key.read(self.request.uri(), self.request.headers()).map(wire::stable_hash)
+        key.read(self.request.uri(), self.request.headers()).map(|key| wire::stable_hash(&key))
     }
 
     fn sighting(&self, probe: u64, context: &Context) -> Sighting {
@@ -178,14 +174,16 @@ impl<B> Arrival<'_, B> {
         }
     }
 
-    /// The tenant's name, and its key if that has yet to be accepted by the service.
+    /// The tenant, and the key that becomes one if the service accepts this request.
     #[inline]
     fn tenant(&self, shared: &Shared) -> (Option<Id>, Option<u64>) {
         let address = || self.caller.address.map(Id::from);
         let Some(presented) = self.settings.tenants.read(self.request) else { return (address(), None) };
         let key = (presented.needs_vouching && !self.caller.trusted).then(|| presented.id.key());
-        let unproven = key.filter(|&key| !shared.vouched.contains(key));
-        (if unproven.is_some() && presented.is_credential { address() } else { Some(presented.id) }, unproven)
+        match key.filter(|&key| !shared.vouched.contains(key)) {
+            Some(key) => (address(), self.settings.tenants.can_prove_key(self.request).then_some(key)),
+            None => (Some(presented.id), None),
+        }
     }
 }
 

@@ -3,7 +3,6 @@
 //! A request pays two loads from memory that is hardly ever written. Only if its place is open, or asks for
 //! its key, does it stop to leave a name, and that closes the place until the next look.
 
-use std::net::IpAddr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use foldhash::{HashMap, HashSet};
@@ -47,21 +46,12 @@ impl Names {
         self.tenants.wants(work.tenant) | self.routes.wants(work.route)
     }
 
-    /// The work's account is its `tenant`, or its `address` while that tenant is unproven. A credential has
-    /// become a hash before it is an [`Id`].
+    /// A credential has become a hash before it is an [`Id`].
     #[cold]
-    pub(super) fn learn(
-        &self,
-        work: &Work,
-        tenant: Option<&Id>,
-        address: Option<IpAddr>,
-        route: &dyn Fn() -> String,
-    ) {
+    pub(super) fn learn(&self, work: &Work, tenant: Option<&Id>, route: &dyn Fn() -> String) {
         self.routes.learn(work.route, route);
         self.tenants.learn(work.tenant, &|| {
-            let address = address.map(Id::from);
-            let account = tenant.into_iter().chain(&address).find(|id| id.key() == work.tenant);
-            account.map_or_else(
+            tenant.map_or_else(
                 || "(unidentified callers)".into(),
                 |id| String::from_utf8_lossy(id.to_header_value().as_bytes()).into(),
             )
@@ -158,7 +148,7 @@ mod tests {
         let work = Work { tenant: id.key(), ..Work::default() };
         let wanted = names.wants(&work);
         if wanted {
-            names.learn(&work, Some(&id), None, &String::new);
+            names.learn(&work, Some(&id), &String::new);
         }
         wanted
     }

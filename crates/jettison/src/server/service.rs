@@ -98,7 +98,7 @@ where
         if shared.watch.names.wants(&labels.work) {
             let (route, tenant) =
                 (|| found.route.name_for(request.method(), request.uri()), labels.context.tenant.as_ref());
-            shared.watch.names.learn(&labels.work, tenant, caller.address, &route);
+            shared.watch.names.learn(&labels.work, tenant, &route);
         }
         let shape = shared.shapes.get(labels.work.route);
         let kind = Kind { protocol, hint, shape, is_connect, is_work: found.route.stream_is_work };

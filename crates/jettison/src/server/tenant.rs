@@ -32,7 +32,6 @@ pub(super) struct Presented {
     pub(super) id: Id,
     /// The caller may have made it up.
     pub(super) needs_vouching: bool,
-    pub(super) is_credential: bool,
 }
 
 impl Tenants {
@@ -57,9 +56,14 @@ impl Tenants {
         if let Some(id) =
             self.function.as_ref().and_then(|function| function(uri, headers, request.extensions()))
         {
-            return Some(Presented { id, needs_vouching: false, is_credential: false });
+            return Some(Presented { id, needs_vouching: false });
         }
-        self.identify(self.reader.read(uri, headers)?)
+        self.identify(&self.reader.read(uri, headers)?)
+    }
+
+    /// Whether a success would show that the service accepts the very key that was read.
+    pub(super) fn can_prove_key<B>(&self, request: &Request<B>) -> bool {
+        !self.reader.is_repeated(request.uri(), request.headers())
     }
 
     fn identify(&self, key: &[u8]) -> Option<Presented> {
@@ -68,11 +72,7 @@ impl Tenants {
                 // In case it is a secret after all, it is kept out of `Debug` output.
                 let mut name = HeaderValue::from_bytes(key).ok()?;
                 name.set_sensitive(true);
-                Some(Presented {
-                    id: name.into(),
-                    needs_vouching: !named.contains(&stable_hash(key)),
-                    is_credential: false,
-                })
+                Some(Presented { id: name.into(), needs_vouching: !named.contains(&stable_hash(key)) })
             }
             Keys::Credentials { named, has_scheme } => {
                 // `Bearer x` and `bearer  x` are one credential, and must not be two tenants.
@@ -82,7 +82,6 @@ impl Tenants {
                 Some(Presented {
                     needs_vouching: name.is_none(),
                     id: name.unwrap_or_else(|| Id::credential(hash)),
-                    is_credential: true,
                 })
             }
         }

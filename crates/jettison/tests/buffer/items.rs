@@ -32,6 +32,19 @@ fn a_tenant_is_a_name_or_a_number_and_any_text_is_safe_in_a_header() {
     assert_eq!(Item::new(()).with_tenant(7).work().tenant, Id::from("7").key());
 }
 
+#[test]
+fn a_number_and_its_name_are_one_tenant() {
+    let (sender, receiver) = items(9, WhenFull::Block).keep_latest().build().unwrap();
+    sender.try_send(Item::new(1).with_key("price").with_tenant(7)).unwrap();
+    for (value, name) in [(2, "7"), (3, "07"), (4, "+7")] {
+        sender.try_send(Item::new(value).with_key("price").with_tenant(name)).unwrap();
+    }
+    assert_eq!(
+        std::iter::from_fn(|| receiver.try_recv()).map(Item::into_value).collect::<Vec<_>>(),
+        [2, 3, 4]
+    );
+}
+
 #[tokio::test(start_paused = true)]
 async fn an_item_that_was_given_a_deadline_is_not_delivered_after_it() {
     for when_full in [WhenFull::Block, WhenFull::Shed] {

@@ -116,8 +116,8 @@ async fn a_malformed_or_huge_timeout_fails_nothing() {
 #[tokio::test(start_paused = true)]
 async fn the_tenant_is_a_trusted_name_a_configured_key_or_the_address() {
     let named = ("jettison-tenant", "acme");
-    let keyed = "tenants.from = 'header:x-customer'";
-    let cases: [(&str, &str, Headers<'_>, &str); 8] = [
+    let keyed = "tenants = { from = 'header:x-customer', named.globex = {} }";
+    let cases: [(&str, &str, Headers<'_>, &str); 9] = [
         (POLICY, OURS, &[named], "acme"),
         (POLICY, STRANGER, &[named, ("x-forwarded-for", "192.0.2.1")], STRANGER),
         (POLICY, "2001:db8:1:2:3:4:5:6", &[], "2001:db8:1:2::/64"),
@@ -126,6 +126,7 @@ async fn the_tenant_is_a_trusted_name_a_configured_key_or_the_address() {
         (POLICY, BALANCER, &[("x-forwarded-for", "192.0.2.66, junk")], BALANCER),
         (keyed, STRANGER, &[named, ("x-customer", "globex")], "globex"),
         (keyed, STRANGER, &[("x-customer", "")], STRANGER),
+        (keyed, STRANGER, &[("x-customer", "unproven")], STRANGER),
     ];
     for (policy, address, headers, tenant) in cases {
         assert_eq!(forwarded(policy, address, headers).await.header("jettison-tenant"), Some(tenant));

@@ -58,6 +58,41 @@ async fn a_new_key_counts_as_its_address_until_the_service_accepts_it() {
     }
 }
 
+/// The tenant that the service is told, for a request that it then accepts.
+async fn tenant_of(harness: &mut Harness, path: &str, headers: Headers<'_>) -> String {
+    let (call, _) = harness.start(request_from(HOME, path, headers)).await;
+    let tenant = call.header("jettison-tenant").unwrap().to_owned();
+    call.ok().await;
+    tenant
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_sent_beside_another_is_not_proven_and_the_next_hop_hears_only_proven_ones() {
+    let cases: [(&str, [(&str, Headers<'_>); 2]); 3] = [
+        ("header:id", [("/", &[("id", "real"), ("id", "new")]), ("/", &[("id", "new")])]),
+        ("cookie:id", [("/", &[("cookie", "id=new; id =real")]), ("/", &[("cookie", "id=new")])]),
+        ("query:id", [("/?id=new&%69d=real", &[]), ("/?id=new", &[])]),
+    ];
+    for (from, [twice, once]) in cases {
+        let policy = format!("tenants = {{ from = '{from}', credential = false }}");
+        let mut harness = Harness::with_layer(layer(&policy).forwarding());
+        for ((path, headers), tenant) in [(twice, HOME), (twice, HOME), (once, HOME), (once, "new")] {
+            assert_eq!(tenant_of(&mut harness, path, headers).await, tenant, "{from}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_encoding_of_a_key_is_one_tenant() {
+    for from in ["query:key", "cookie:key"] {
+        let policy = format!("[tenants]\nfrom = '{from}'\nnamed.acme.key_sha256 = ['{HASH}']");
+        let mut harness = Harness::with_layer(layer(&policy).forwarding());
+        for (path, cookie) in [("/?key=%73ecret", "key=s%65cret"), ("/?k%65y=secret", "key=\"secret\"")] {
+            assert_eq!(tenant_of(&mut harness, path, &[("cookie", cookie)]).await, "acme", "{from}");
+        }
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_health_check_or_a_failed_grpc_call_vouches_for_no_key() {
     let mut harness = Harness::new("[tenants]\nfrom = 'header:x-api-key'\nquota = '3/day'");

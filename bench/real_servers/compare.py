@@ -28,23 +28,23 @@ class Service:
     proxies: int = 0
     """With none, the layer protects it."""
     routes: str = ""
-    settle: float = 0.0
-    """Seconds of overload that are not scored."""
+    threads: int = 1
+    """Of a tokio service. One leaves a small machine a core for the load."""
 
 
 SERVICES = {
     "axum-cpu": Service(AXUM, 4, "/burn"),
+    "axum-cpu-2": Service(AXUM, 8, "/burn", threads=2),
     "axum-pool": Service(AXUM, 20, "/query"),
     "gunicorn": Service(GUNICORN, 8, proxies=1),
     "node": Service("node burn.js {port}", 4, proxies=1),
     "tokens": Service("{python} services.py {port}", 32, proxies=1, routes=STREAM_IS_WORK),
-    "four-proxies": Service(AXUM, 20, "/query", proxies=4, settle=8.0),
+    "four-proxies": Service(AXUM, 20, "/query", proxies=4),
 }
 
 
-def start(stack: ExitStack, command: list[str], port: int) -> None:
-    # One thread for the service leaves a small machine a core for the load.
-    environment = {"TOKIO_WORKER_THREADS": "1"}
+def start(stack: ExitStack, command: list[str], port: int, threads: int = 1) -> None:
+    environment = {"TOKIO_WORKER_THREADS": str(threads)}
     stop = signal.SIGINT if "gunicorn" in command else signal.SIGKILL
     Process(stack, command, cwd=HERE, environment=environment, stop=stop).listening(port)
 
@@ -55,7 +55,7 @@ def running(service: Service, build: Path, protected: bool) -> Iterator[Client]:
         port = free_port()
         mode = "protected" if protected and not service.proxies else "unprotected"
         values = {"build": build, "port": port, "mode": mode, "python": sys.executable}
-        start(stack, [word.format(**values) for word in service.command.split()], port)
+        start(stack, [word.format(**values) for word in service.command.split()], port, service.threads)
         asyncio.run(Client([port], service.path).closed_loop(1, 0.2))
         fronts = []
         for _ in range(service.proxies if protected else 0):
@@ -79,14 +79,13 @@ def compare(name: str, build: Path, seconds: float) -> bool:
         capacity = served_per_second(asyncio.run(client.closed_loop(service.callers, 3.0)), 0.5, 3.0)
 
     def overload(protected: bool) -> tuple[float, float, float]:
-        since = service.settle if protected else 0.0
         with running(service, build, protected) as client:
             rates = {"critical": 0.5 * capacity, "sheddable": 2.5 * capacity}
-            replies = asyncio.run(client.open_loop(rates, since + seconds))
-        critical = [reply for reply in replies if reply.level == "critical" and reply.sent >= since]
+            replies = asyncio.run(client.open_loop(rates, seconds))
+        critical = [reply for reply in replies if reply.level == "critical"]
         waits = sorted(reply.ended - reply.sent for reply in critical)
         served = sum(reply.status == 200 for reply in critical) / len(critical)
-        goodput = served_per_second(replies, since, since + seconds) / capacity
+        goodput = served_per_second(replies, 0.0, seconds) / capacity
         return served, goodput, waits[len(waits) * 99 // 100]
 
     bare_served, bare_goodput, _ = overload(protected=False)
@@ -106,7 +105,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("services", nargs="*", help=f"default all: {' '.join(SERVICES)}")
     parser.add_argument("--build", type=Path, default=HERE / "../../target/quick", help="cargo's output")
-    parser.add_argument("--seconds", type=float, default=8.0, help="how long each overload is scored")
+    parser.add_argument("--seconds", type=float, default=15.0, help="how long each overload is scored")
     options = parser.parse_args()
     if unknown := set(options.services) - set(SERVICES):
         parser.error(f"no such service: {' '.join(unknown)}")

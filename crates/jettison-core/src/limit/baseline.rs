@@ -147,14 +147,15 @@ impl Baseline {
 
     pub(super) fn read(&self, samples: &[Sample], now: Time) -> Reading {
         let mut values = Vec::with_capacity(samples.len());
-        let (mut in_flight, mut seconds, mut timed, mut running, mut replies) = (0.0, 0.0, 0.0_f32, 0.0, 0);
+        let (mut in_flight, mut log_seconds, mut timed, mut running, mut replies) =
+            (0.0, 0.0, 0.0_f32, 0.0, 0);
         for sample in samples {
             in_flight += sample.log_in_flight;
             running += f32::from(matches!(sample.progress, Progress::Running));
             replies += u32::from(matches!(sample.progress, Progress::Overloaded));
             let class = &self.routes.0[usize::from(sample.class)];
             if let Some(value) = sample.value(now, class.baseline) {
-                seconds += (value.latency + class.baseline).exp();
+                log_seconds += value.latency + class.baseline;
                 timed += 1.0;
                 values.extend((class.weight > 0.0).then_some(value));
             }
@@ -164,7 +165,13 @@ impl Baseline {
         let judged = (timed + replies as f32).max(1.0);
         let overloaded = replies as f32 / judged;
         let negligible = if self.is_instant { NEGLIGIBLE_IF_INSTANT } else { NEGLIGIBLE_LATENCY };
-        let noticeable = TARGET + (seconds / timed.max(1.0) / negligible).ln();
+        // The geometric mean is smaller and far cheaper, so the true mean is taken only where it could matter.
+        let mut noticeable = TARGET + log_seconds / timed.max(1.0) - negligible.ln();
+        if noticeable < latency.shift || timed == 0.0 {
+            let timed_values = samples.iter().filter_map(|sample| sample.value(now, 0.0));
+            let seconds: f32 = timed_values.map(|value| value.latency.exp()).sum();
+            noticeable = TARGET + (seconds / timed.max(1.0) / negligible).ln();
+        }
         let reply_error = (overloaded * (1.0 - overloaded) / judged).sqrt();
         // Where nearly every answer is an overload reply, the few latencies must not hold up the verdict.
         let trust = if overloaded > 0.5 { 2.0 * (1.0 - overloaded) } else { 1.0 };

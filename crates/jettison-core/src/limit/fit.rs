@@ -148,6 +148,8 @@ fn mean_beyond(bound: f32) -> (f32, f32) {
         return (0.0, 0.0);
     }
     let position = ((bound + 3.0) * 2.0).min(11.999);
-    let (low, high) = (AT_HALVES[position as usize], AT_HALVES[position as usize + 1]);
-    (low + (high - low) * (position - f32::from(position as u8)), (high - low) * 2.0)
+    // A float converts to a byte much faster than to a `usize`.
+    let half = position as u8;
+    let (low, high) = (AT_HALVES[usize::from(half)], AT_HALVES[usize::from(half) + 1]);
+    (low + (high - low) * (position - f32::from(half)), (high - low) * 2.0)
 }

@@ -189,10 +189,11 @@ impl Limit {
         while self.round.samples.len() >= 2 * FEWEST_SAMPLES as usize {
             let half = self.round.samples.len() / 2;
             let (early, late) = self.round.samples.split_at(half);
-            let (early, late) = (self.baseline.read(early, now), self.baseline.read(late, now));
-            let differs =
-                (late.stretch - early.stretch).abs() > (3.0 * late.error.hypot(early.error)).max(0.3);
-            if !differs || late.ended < 3 && !late.mostly_late {
+            let late = self.baseline.read(late, now);
+            let differs = |early: Reading| {
+                (late.stretch - early.stretch).abs() > (3.0 * late.error.hypot(early.error)).max(0.3)
+            };
+            if late.ended < 3 && !late.mostly_late || !differs(self.baseline.read(early, now)) {
                 break;
             }
             self.round.drop_first(half);

@@ -19,7 +19,8 @@ from costs.generator import BODIES, PROTOCOLS, Generator, Load
 from costs.proxies import Backend, Proxy, Setup, Starter
 
 CONTENDERS = {"Jettison": proxies.jettison, "HAProxy": proxies.haproxy, "Envoy": proxies.envoy}
-TURN_SECONDS = 0.25
+TURN_SECONDS = 0.2
+FEWEST_ROUNDS = 3
 
 
 def wait_until_idle(proxy: Proxy) -> float:
@@ -41,7 +42,7 @@ class Contender:
         """Microseconds of CPU for each request. A turn covers at least two on each connection."""
         cpu, requests = self._proxy.process.cpu_seconds(), self._backend.requests()
         self.generator.resume()
-        for _ in range(8):
+        for _ in range(15):
             time.sleep(TURN_SECONDS)
             if self._backend.requests() - requests >= 2 * self._connections:
                 break
@@ -67,11 +68,21 @@ def measure(
 
     # The first round opens the connections.
     figures = list(rounds())[1:]
-    if not figures:
-        raise SystemExit(f"no round of {load} ended within {seconds} s: give more --seconds")
     for contender in contenders:
         contender.generator.resume()
     return figures, [contender.generator.finish().failed for contender in contenders]
+
+
+def measure_enough(base: Setup, load: Load, seconds: int) -> tuple[list[list[float]], list[int]]:
+    if load.connections > 64:
+        # Turns are longer, and handshakes take a while.
+        seconds += 8 if base.tls else 4
+    for allowed in (seconds, 3 * seconds):
+        with ExitStack() as stack:
+            rounds, failures = measure(replace(base, stack=stack), load, list(CONTENDERS.values()), allowed)
+        if len(rounds) >= FEWEST_ROUNDS:
+            return rounds, failures
+    raise SystemExit(f"too few rounds of {load} ended within {allowed} s: give more --seconds")
 
 
 def report(base: Setup, seconds: int, only: list[str]) -> None:
@@ -81,11 +92,8 @@ def report(base: Setup, seconds: int, only: list[str]) -> None:
     for body, protocol, connections, cores in itertools.product(BODIES, PROTOCOLS, (64, 900), (1, 2)):
         if not set(only) <= {protocol, body, str(connections), str(cores)}:
             continue
-        with ExitStack() as stack:
-            setup = replace(base, stack=stack, cores=cores, tls=protocol == "TLS")
-            rounds, failures = measure(
-                setup, Load(protocol, body, connections), list(CONTENDERS.values()), seconds
-            )
+        load = Load(protocol, body, connections)
+        rounds, failures = measure_enough(replace(base, cores=cores, tls=protocol == "TLS"), load, seconds)
         costs = [
             f"{statistics.median(turns):.1f}" + (f" ({failed} failed)" if failed else "")
             for turns, failed in zip(zip(*rounds, strict=True), failures, strict=True)

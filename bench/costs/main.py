@@ -45,7 +45,9 @@ def compare_proxies(sections: list[str], options: argparse.Namespace) -> None:
     allow_many_files()
     describe_peers()
     with ExitStack() as stack:
-        setup = Setup(stack, Path(stack.enter_context(tempfile.TemporaryDirectory())), jettison)
+        setup = Setup(
+            stack, Path(stack.enter_context(tempfile.TemporaryDirectory())), jettison, options.splice
+        )
         for section in sections:
             print(f"\n## {PROXY_SECTIONS[section]}\n")
             match section:
@@ -74,7 +76,8 @@ def main() -> None:
     parser.add_argument("sections", nargs="*", help=f"default all: {listing}")
     parser.add_argument("--jettison", metavar="FILE", help="a binary to use in place of a release build")
     parser.add_argument("--profile", default="release", help="cargo's, for the library; default release")
-    parser.add_argument("--seconds", type=int, default=9, help="for each row of forwarding; default 9")
+    parser.add_argument("--seconds", type=int, default=7, help="the least for a row of forwarding; default 7")
+    parser.add_argument("--splice", action="store_true", help="turn on HAProxy's kernel splicing")
     parser.add_argument(
         "--only",
         action="append",

@@ -15,14 +15,14 @@ from costs.generator import BODIES, PROTOCOLS, Generator, Load
 from costs.proxies import Backend, Setup, Starter
 
 BUSY, IDLE = 900, 10_000
-BUSY_SECONDS = 2
 
 
 def peak_when_busy(base: Setup, load: Load, start: Starter) -> float:
     with ExitStack() as stack:
         setup = replace(base, stack=stack, tls=load.protocol == "TLS")
         proxy = start(setup, Backend(setup).port)
-        if failures := Generator(setup, load, proxy.port, BUSY_SECONDS).finish().failed:
+        seconds = 3 if setup.tls else 2
+        if failures := Generator(setup, load, proxy.port, seconds).finish().failed:
             raise SystemExit(f"{proxy.process.name} failed {failures} requests of {load}")
         return proxy.process.peak_mib()
 

@@ -26,6 +26,7 @@ class Setup:
     stack: ExitStack
     folder: Path
     jettison: str
+    splice: bool = False
     cores: int = 1
     tls: bool = False
 
@@ -90,6 +91,7 @@ def haproxy(setup: Setup, upstream: int) -> Proxy:
             timeout client 75s
             timeout server 75s
             option forwardfor
+            {"option splice-response" if setup.splice else ""}
             http-reuse always
             http-request set-priority-class int(1) if {{ req.hdr(criticality) -m str sheddable }}
             server backend 127.0.0.1:{upstream} maxconn {ROOM}\n"""

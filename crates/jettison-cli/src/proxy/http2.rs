@@ -13,7 +13,7 @@ use bytes::Bytes;
 use h2::server::{Builder, SendResponse};
 use h2::{Reason, RecvStream, SendStream};
 use http::header::{CONTENT_LENGTH, DATE};
-use http::{HeaderValue, Method, Request, Response};
+use http::{HeaderMap, HeaderValue, Method, Request, Response};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::Either;
 use tokio::task::spawn_local;
@@ -104,6 +104,7 @@ fn send_head(
     is_head: bool,
 ) -> Option<(SendStream<Bytes>, Reply)> {
     let (mut head, body) = response.into_parts();
+    detach(&mut head.headers);
     head.headers.entry(DATE).or_insert_with(|| {
         HeaderValue::try_from(httpdate::fmt_http_date(SystemTime::now())).expect("a date is ASCII")
     });
@@ -113,6 +114,14 @@ fn send_head(
     let ends = is_head || body.is_end_stream();
     let stream = respond.send_response(Response::from_parts(head, ()), ends).ok()?;
     (!ends).then_some((stream, body))
+}
+
+/// Copies each value out of the buffer that it was read into. The connection's compression table keeps dozens of
+/// values, and each would keep a whole buffer alive.
+fn detach(fields: &mut HeaderMap) {
+    for value in fields.values_mut().filter(|value| !value.is_sensitive()) {
+        *value = HeaderValue::from_bytes(value.as_bytes()).expect("it was a value before");
+    }
 }
 
 /// A response's body on its way to the caller.
@@ -135,9 +144,9 @@ impl Sending {
                 match frame.map(|frame| frame.map(Frame::into_data)) {
                     Some(Ok(Ok(chunk))) => self.chunk = chunk,
                     Some(Ok(Err(trailers))) => {
-                        return Poll::Ready(
-                            self.stream.send_trailers(trailers.into_trailers().unwrap_or_default()),
-                        );
+                        let mut trailers = trailers.into_trailers().unwrap_or_default();
+                        detach(&mut trailers);
+                        return Poll::Ready(self.stream.send_trailers(trailers));
                     }
                     Some(Err(error)) => {
                         self.stream.send_reset(reset_reason(&error));
@@ -219,5 +228,20 @@ impl Body for Received {
 
     fn size_hint(&self) -> SizeHint {
         self.left.map_or_else(SizeHint::default, SizeHint::with_exact)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn detached_fields_let_go_of_their_read_buffer() {
+        let buffer = Bytes::from(b"date: today".to_vec());
+        let value = HeaderValue::from_maybe_shared(buffer.slice(6..)).unwrap();
+        let mut fields = HeaderMap::from_iter([(DATE, value)]);
+        assert!(!buffer.is_unique());
+        detach(&mut fields);
+        assert!(buffer.is_unique() && fields[DATE] == "today");
     }
 }

@@ -58,3 +58,28 @@ impl Drop for Ration {
         SHARERS.set(SHARERS.get() - usize::from(self.shares));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::task::Waker;
+
+    use super::*;
+
+    fn read(ration: &mut Ration) -> usize {
+        let mut space = vec![0; BUFFER_BYTES];
+        let (mut buf, mut cx) = (ReadBuf::new(&mut space), Context::from_waker(Waker::noop()));
+        assert!(ration.poll_read(&mut tokio::io::repeat(1), &mut cx, &mut buf).is_ready());
+        buf.filled().len()
+    }
+
+    #[test]
+    fn reads_shrink_while_many_large_bodies_are_under_way() {
+        let (mut ration, mut crowd) = (Ration::default(), [(); 1000].map(|()| Ration::default()));
+        crowd.iter_mut().for_each(|other| other.hold(10));
+        assert_eq!(read(&mut ration), BUFFER_BYTES);
+        crowd.iter_mut().for_each(|other| other.hold(BUFFER_BYTES));
+        assert_eq!(read(&mut ration), LEAST_BYTES - 1);
+        drop(crowd);
+        assert_eq!(read(&mut ration), BUFFER_BYTES);
+    }
+}

@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use rustix::io::Errno;
-use rustix::net::{RecvFlags, recv, sockopt};
+use rustix::net::{RecvFlags, SendFlags, recv, send, sockopt};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsStream;
@@ -63,10 +63,18 @@ impl AsyncRead for Transport {
     }
 }
 
+/// A socket nearly always has room, so this asks the kernel first, and the runtime only in order to wait.
+fn poll_send(tcp: &mut TcpStream, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+    match send(&*tcp, buf, SendFlags::empty()) {
+        Err(Errno::WOULDBLOCK) => Pin::new(tcp).poll_write(cx, buf),
+        sent => Poll::Ready(Ok(sent?)),
+    }
+}
+
 impl AsyncWrite for Transport {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
         match self.get_mut() {
-            Self::Plain(tcp) => Pin::new(tcp).poll_write(cx, buf),
+            Self::Plain(tcp) => poll_send(tcp, cx, buf),
             Self::Tls(tls) => Pin::new(tls).poll_write(cx, buf),
         }
     }
@@ -78,14 +86,14 @@ impl AsyncWrite for Transport {
     ) -> Poll<io::Result<usize>> {
         match (self.get_mut(), parts) {
             (Self::Tls(tls), _) => Pin::new(tls).poll_write_vectored(cx, parts),
-            (Self::Plain(tcp), [only]) => Pin::new(tcp).poll_write(cx, only),
+            (Self::Plain(tcp), [only]) => poll_send(tcp, cx, only),
             (Self::Plain(tcp), _) if parts.iter().map(|part| part.len()).sum::<usize>() <= SMALL_WRITE => {
                 let mut space = [MaybeUninit::uninit(); SMALL_WRITE];
                 let mut joined = ReadBuf::uninit(&mut space);
                 for part in parts {
                     joined.put_slice(part);
                 }
-                Pin::new(tcp).poll_write(cx, joined.filled())
+                poll_send(tcp, cx, joined.filled())
             }
             (Self::Plain(tcp), _) => Pin::new(tcp).poll_write_vectored(cx, parts),
         }

@@ -27,8 +27,9 @@ pub const HANDOVER_QUEUE: usize = 1024;
 const CROWD: usize = 512;
 
 /// How many tasks a busy worker runs before it looks for new input. At tokio's default of 61, reads and writes
-/// of different requests interleave, which wakes the programs on either side more often.
-const TASKS_BETWEEN_POLLS: u32 = 512;
+/// of different requests interleave, which wakes the programs on either side more often. Far more would let one
+/// busy connection delay the others.
+const TASKS_BETWEEN_POLLS: u32 = 256;
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 

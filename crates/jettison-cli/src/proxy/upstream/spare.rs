@@ -51,7 +51,7 @@ mod tests {
         let mut spare = Spare::default();
         for target in ["/a?b=%0A", "*", "//caf\u{e9}"] {
             let request =
-                Request::options(target).header("a", "").header("b", &b"\xff\t:"[..]).header("a", target);
+                Request::options(target).header("a", "").header("b", &b"\xff\t:"[..]).header("a", "again");
             let request = request.body(()).unwrap();
             spare.copy(&request);
             assert_eq!(format!("{:?}", spare.restore(()).unwrap()), format!("{request:?}"));

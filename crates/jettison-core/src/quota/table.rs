@@ -43,8 +43,10 @@ impl<T> Set<T> {
 /// A newcomer takes the place, in its set, that stops mattering first. The table doubles when that place
 /// still matters, so its size follows the tenants that have usage now, not all that were ever seen.
 #[derive(Debug)]
-pub(super) struct Table<T> {
+pub(super) struct Table<T, X = ()> {
     sets: Vec<Set<T>>,
+    /// One for each place, once any is asked for. They lie apart, so that entries without one stay compact.
+    extras: Vec<X>,
     /// Seeded, so that callers cannot aim their keys at another tenant's set.
     hasher: FixedState,
 }
@@ -55,23 +57,54 @@ pub(super) struct Entry<'a, T> {
     pub(super) until: &'a mut Time,
 }
 
-impl<T: Copy + Default> Table<T> {
+/// More room for one entry. It holds whatever was last put in that place.
+pub(super) struct Extra<'a, X> {
+    all: &'a mut Vec<X>,
+    place: usize,
+    places: usize,
+}
+
+impl<X: Copy + Default> Extra<'_, X> {
+    #[inline(always)]
+    pub(super) fn get(&mut self) -> &mut X {
+        if self.all.is_empty() {
+            *self.all = vec![X::default(); self.places];
+        }
+        &mut self.all[self.place]
+    }
+}
+
+impl<T: Copy + Default, X: Copy + Default> Table<T, X> {
     pub(super) fn new(seed: u64) -> Self {
-        Self { sets: vec![Set::default(); FEWEST_SETS], hasher: FixedState::with_seed(seed) }
+        Self {
+            sets: vec![Set::default(); FEWEST_SETS],
+            extras: Vec::new(),
+            hasher: FixedState::with_seed(seed),
+        }
     }
 
     /// The tenant's entry, which is a default one if it was not known.
     #[inline(always)]
     pub(super) fn entry(&mut self, now: Time, tenant: u64) -> Entry<'_, T> {
+        self.entry_with_extra(now, tenant).0
+    }
+
+    #[inline(always)]
+    pub(super) fn entry_with_extra(&mut self, now: Time, tenant: u64) -> (Entry<'_, T>, Extra<'_, X>) {
         let set = self.set_of(tenant);
         // Starts to fetch the set's second cache line along with its first.
         std::hint::black_box(self.sets[set].until[WAYS - 1]);
+        // Likewise the extras of its first ways, which are the first to be taken.
+        if let Some(extras) = self.extras.get(set * WAYS..set * WAYS + WAYS) {
+            std::hint::black_box([extras[0], extras[2], extras[4]]);
+        }
         let (set, way) = match self.sets[set].way_of(tenant) {
             Some(way) => (set, way),
             None => self.add(now, tenant, set),
         };
+        let extra = Extra { all: &mut self.extras, place: set * WAYS + way, places: self.sets.len() * WAYS };
         let Set { values, until, .. } = &mut self.sets[set];
-        Entry { value: &mut values[way], until: &mut until[way] }
+        (Entry { value: &mut values[way], until: &mut until[way] }, extra)
     }
 
     /// The tenant's value, if it still matters.
@@ -103,11 +136,17 @@ impl<T: Copy + Default> Table<T> {
     #[cold]
     #[inline(never)]
     fn grow(&mut self, now: Time) {
-        let mut larger =
-            Self { sets: vec![Set::default(); 2 * self.sets.len()], hasher: self.hasher.clone() };
-        for (tenant, old) in self.entries(now) {
-            let new = larger.entry(now, tenant);
-            (*new.value, *new.until) = (*old.value, *old.until);
+        let sets = vec![Set::default(); 2 * self.sets.len()];
+        let mut larger = Self { sets, extras: Vec::new(), hasher: self.hasher.clone() };
+        for place in 0..self.sets.len() * WAYS {
+            let (set, way) = (&self.sets[place / WAYS], place % WAYS);
+            if set.until[way] > now {
+                let (entry, mut extra) = larger.entry_with_extra(now, set.tenants[way]);
+                (*entry.value, *entry.until) = (set.values[way], set.until[way]);
+                if let Some(&old) = self.extras.get(place) {
+                    *extra.get() = old;
+                }
+            }
         }
         *self = larger;
     }
@@ -121,6 +160,6 @@ impl<T: Copy + Default> Table<T> {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.sets.len() * size_of::<Set<T>>()
+        self.sets.len() * size_of::<Set<T>>() + self.extras.len() * size_of::<X>()
     }
 }

@@ -185,6 +185,22 @@ fn a_million_tenants_stay_in_bounded_memory_and_reset_nobody() {
 }
 
 #[test]
+fn usage_at_several_levels_outlives_the_growth_of_the_table_and_stays_bounded() {
+    let mut gate = Gate::new(&with_quota("10/day"), 1);
+    let mut use_up = |tenant, counts: [usize; 2]| {
+        [(Critical, counts[0]), (Sheddable, counts[1])]
+            .map(|(level, count)| burst(&mut gate, 0.0, work(tenant, level), count))
+    };
+    (0..1000).for_each(|known| assert_eq!(use_up(known, [1 + known as usize % 5, 3])[1], 3));
+    (1000..300_000).for_each(|tenant| assert_eq!(use_up(tenant, [1, 1]), [1, 1]));
+    for known in 0..1000 {
+        let critical = 1 + known as usize % 5;
+        assert_eq!([use_up(known, [0, 20])[1], use_up(known, [20, 0])[0]], [7 - critical, 10 - critical]);
+    }
+    assert_eq!(gate.snapshot(at(0.0)).quota_table_bytes >> 20, 11);
+}
+
+#[test]
 fn a_reload_keeps_what_was_used() {
     let mut gate = Gate::new(&with_quota("10/day"), 1);
     let acme = work(stable_hash(b"acme"), Critical);

@@ -1,7 +1,7 @@
 //! The meters of any number of tenants, in little enough memory to stay in the processor's cache.
 
 use super::meter::{Meter, Plan};
-use super::table::Table;
+use super::table::{Entry, Table};
 use crate::{Level, PerLevel, Time};
 
 #[derive(Debug)]
@@ -12,7 +12,7 @@ pub(super) struct Usage {
 
 impl Usage {
     pub(super) fn new(seed: u64) -> Self {
-        Self { whole: Buckets::new(seed), levels: Buckets::new(seed) }
+        Self { whole: Buckets(Table::new(seed)), levels: Buckets(Table::new(seed)) }
     }
 
     pub(super) fn update<T>(&mut self, now: Time, tenant: u64, change: impl FnOnce(&mut Meter) -> T) -> T {
@@ -53,7 +53,7 @@ impl Usage {
 
     /// The tenants that have usage.
     pub(super) fn tenants(&mut self, now: Time) -> Vec<u64> {
-        let entries = self.whole.even.entries(now).chain(self.levels.even.entries(now));
+        let entries = self.whole.0.entries(now).chain(self.levels.0.entries(now));
         let mut tenants: Vec<_> = entries.map(|(tenant, _)| tenant).collect();
         tenants.sort_unstable();
         tenants.dedup();
@@ -61,7 +61,7 @@ impl Usage {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.whole.bytes() + self.levels.bytes()
+        self.whole.0.bytes() + self.levels.0.bytes()
     }
 }
 
@@ -69,44 +69,33 @@ impl Usage {
 ///
 /// While a tenant's usage is all at one level, the buckets that hold it are full again at the same moment.
 /// That moment and a bit for each bucket are then all that is kept.
+/// A tenant that has usage and no bit set has its buckets written out.
 #[derive(Debug)]
-struct Buckets {
-    /// Every tenant. One that has usage and no bit set has its buckets in `uneven`.
-    even: Table<u8>,
-    uneven: Table<PerLevel<Time>>,
-}
+struct Buckets(Table<u8, Uneven>);
+
+/// Aligned, so that each lies in one cache line.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(align(32))]
+struct Uneven(PerLevel<Time>);
 
 impl Buckets {
-    fn new(seed: u64) -> Self {
-        Self { even: Table::new(seed), uneven: Table::new(seed) }
-    }
-
     #[inline(always)]
     fn update<T>(&mut self, now: Time, tenant: u64, change: impl FnOnce(&mut PerLevel<Time>) -> T) -> T {
-        let entry = self.even.entry(now, tenant);
-        let (mut buckets, mut uneven) = (spread(*entry.value, *entry.until), None);
-        if (*entry.value == 0) & (*entry.until > now) {
-            buckets = *uneven.insert(self.uneven.entry(now, tenant)).value;
-        }
+        let (entry, mut uneven) = self.0.entry_with_extra(now, tenant);
+        let is_uneven = |entry: &Entry<'_, u8>| (*entry.value == 0) & (*entry.until > now);
+        let mut buckets = if is_uneven(&entry) { uneven.get().0 } else { spread(*entry.value, *entry.until) };
         let result = change(&mut buckets);
-        *entry.until = buckets.iter().fold(Time::ZERO, |last, (_, &full_at)| last.max(full_at));
+        let last = buckets.iter().fold(Time::ZERO, |last, (_, &full_at)| last.max(full_at));
         // Once they are uneven they stay so, for as long as there is any usage.
-        let uneven = match uneven {
-            Some(uneven) => uneven,
-            None => {
-                *entry.value = gather(&buckets, now, *entry.until);
-                if (*entry.value != 0) | (*entry.until <= now) {
-                    return result;
-                }
-                self.uneven.entry(now, tenant)
-            }
-        };
-        (*uneven.value, *uneven.until) = (buckets, *entry.until);
+        if !is_uneven(&entry) {
+            *entry.value = gather(&buckets, now, last);
+        }
+        // Or a time that steps back would find it uneven, with another tenant's buckets.
+        *entry.until = if last > now { last } else { Time::ZERO };
+        if is_uneven(&entry) {
+            *uneven.get() = Uneven(buckets);
+        }
         result
-    }
-
-    fn bytes(&self) -> usize {
-        self.even.bytes() + self.uneven.bytes()
     }
 }
 

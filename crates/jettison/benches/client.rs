@@ -49,18 +49,19 @@ fn answer<B>(request: Request<B>) -> impl Future<Output = Result<Response<NoBody
     })
 }
 
-/// The time to make a request with this many headers and get its answer, inside `context`.
+/// The time to make a request with this many headers and get its answer. As in a service, the address and the
+/// names in the context are on the heap, so their copies count references.
 fn time<S: Service<Request<NoBody>>>(
     threads: usize,
     service: impl Fn() -> S + Sync,
     headers: usize,
-    context: &Context,
+    context: fn() -> Context,
 ) -> f64 {
-    let uri = Uri::from_static("http://orders.internal:8080/orders/12345");
     let header = |&(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value));
     let headers: Vec<_> = HEADERS[..headers].iter().map(header).collect();
     timing::nanos(threads, || {
-        let (mut service, uri, headers) = (service(), &uri, &headers);
+        let uri: Uri = "http://orders.internal:8080/orders/12345".parse().unwrap();
+        let (mut service, context, headers) = (service(), context(), &headers);
         async move || {
             let mut request = Request::new(NoBody::new());
             *request.uri_mut() = uri.clone();
@@ -75,7 +76,7 @@ fn time<S: Service<Request<NoBody>>>(
     })
 }
 
-fn added(layer: &ClientLayer, headers: usize, context: &Context) -> [f64; 2] {
+fn added(layer: &ClientLayer, headers: usize, context: fn() -> Context) -> [f64; 2] {
     THREADS.map(|threads| {
         time(threads, || layer.layer(service_fn(answer)), headers, context)
             - time(threads, || service_fn(answer), headers, context)
@@ -88,13 +89,13 @@ fn check(threads: usize) -> f64 {
     let (destination, policy) = (&destination::Destination::new("orders"), &CallPolicy::default());
     let start = jettison::now();
     timing::nanos(threads, || {
-        let (counters, mut now) = (destination.join(start), start);
+        let (counters, mut now, mut call) = (destination.join(start), start, Call::default());
         async move || {
             now = now + Duration::from_micros(1);
-            let (mut call, thread) = (black_box(Call::default()), (policy, &*counters));
-            let attempt = destination.begin(now, &mut call, thread, || 0).unwrap();
-            let next =
-                destination.end(|| now, (attempt, black_box(Reply::Answered)), &mut call, thread, || 0);
+            call.attempts = 0;
+            let (call, thread) = (black_box(&mut call), (policy, &*counters));
+            let attempt = destination.begin(now, call, thread, || 0).unwrap();
+            let next = destination.end(|| now, (attempt, *black_box(&Reply::Answered)), call, thread, || 0);
             assert_eq!(next, Next::Done);
         }
     })
@@ -102,18 +103,22 @@ fn check(threads: usize) -> f64 {
 
 fn main() {
     let (layer, recloser) = (ClientLayer::new().own("*.internal"), recloser::Recloser::default());
-    let level = Context::new(Level::Critical);
-    let deadline = level.clone().with_deadline(Some(jettison::now() + Duration::from_secs(3600)));
-    let [tenant, cohort] = ["acme", "7d1c52e09ab34f66"].map(HeaderValue::from_static);
-    let all = deadline.with_tenant(tenant).with_cohort(cohort);
+    let level = || Context::new(Level::Critical);
+    let all = || {
+        let deadline = Some(jettison::now() + Duration::from_secs(10));
+        Context::new(Level::Critical)
+            .with_deadline(deadline)
+            .with_tenant("acme")
+            .with_cohort("7d1c52e09ab34f66")
+    };
     let peer = || async || assert!(recloser.call(|| black_box(Ok::<(), ()>(()))).is_ok());
     timing::print("Nanoseconds a call", ["One thread", "Two threads"], || {
         vec![
             ("`recloser`", THREADS.map(|threads| timing::nanos(threads, peer))),
             ("Breaker check, with the throttle and the bounds", THREADS.map(check)),
-            ("Added by `ClientLayer`: level", added(&layer, 1, &level)),
-            ("The same, with a deadline, a tenant and a cohort", added(&layer, 1, &all)),
-            ("The same, among 6 other headers", added(&layer, 6, &all)),
+            ("Added by `ClientLayer`: level", added(&layer, 1, level)),
+            ("The same, with a deadline, a tenant and a cohort", added(&layer, 1, all)),
+            ("The same, among 6 other headers", added(&layer, 6, all)),
         ]
     });
 }

@@ -143,9 +143,15 @@ impl<F: Future> Future for Scoped<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        let output = task::ready!(within(this.context, || this.work.poll(cx)));
-        this.context.iter().for_each(|context| context.trail.report());
-        Poll::Ready(output)
+        let poll = within(this.context, || this.work.poll(cx));
+        match this.context {
+            Some(context) if poll.is_ready() => context.trail.report(),
+            Some(context) if context.trail.is_stalled => {
+                Trail { is_stalled: true, ..Trail::default() }.report()
+            }
+            _ => {}
+        }
+        poll
     }
 }
 

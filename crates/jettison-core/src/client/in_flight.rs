@@ -3,6 +3,8 @@
 //! No fixed number suits both a busy, healthy dependency and one that hangs. So the configured bound is
 //! generous, and a much lower one applies while many calls are out and nothing at all comes back.
 
+use std::time::Duration;
+
 use super::Reply;
 use crate::Time;
 use crate::average::Average;
@@ -18,6 +20,8 @@ const SILENT_SHARE_OF_TIMEOUT: f64 = 0.1;
 const SILENT_SECONDS: f64 = 0.5;
 /// Seconds between the calls that still go, since the ones that hang may never end.
 const PROBE_SECONDS: f64 = 1.0;
+/// A destination that has never answered is stalled after half a second, and none sooner than this.
+pub const SHORTEST_STALL: Duration = Duration::from_millis(100);
 /// A call that gave up gave the destination a fair chance if it waited this many usual latencies,
 const FAIR_LATENCIES: f64 = 3.0;
 /// and this many seconds until its deadline,
@@ -98,6 +102,11 @@ impl InFlight {
         };
         now.seconds_since(since) >= least.max(FAIR_LATENCIES * self.latency.get().unwrap_or(0.0))
             && self.is_long_ago(self.unanswered_since, now, policy)
+    }
+
+    pub(super) fn stalled_from(&self, now: Time) -> Time {
+        let seconds = self.latency.get().map_or(SILENT_SECONDS, |usual| SILENT_LATENCIES * usual);
+        self.unanswered_since.unwrap_or(now).plus_seconds(seconds.max(SHORTEST_STALL.as_secs_f64()))
     }
 
     fn is_long_ago(&self, since: Option<Time>, now: Time, policy: &CallPolicy) -> bool {

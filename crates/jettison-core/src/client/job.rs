@@ -1,7 +1,7 @@
 //! A batch job: many calls that are each cheap to refuse, and one deadline for them all.
 //!
 //! The job follows a schedule that has nothing done after a fifth of its time and everything done after
-//! four fifths. It rises a level when it is behind that schedule, is being refused, and would not catch up
+//! four fifths. It rises a level when it is behind that schedule and would not catch up
 //! at its present pace. Well ahead of the schedule, it steps down again.
 //!
 //! A step that is refused is repeated for as long as the job has time. One that fails may itself be the
@@ -211,7 +211,9 @@ impl Job {
 
         let mut levels =
             Level::ALL.into_iter().filter(|level| (Level::SheddablePlus..=self.ceiling).contains(level));
-        if self.period.was_refused && (is_late || is_hopeless) {
+        // A job that is never refused may still be late from waiting in the destination's queue.
+        let is_calling = self.period.was_refused || self.period.done > 0;
+        if is_calling && is_late || self.period.was_refused && is_hopeless {
             if let Some(higher) = levels.rfind(|level| *level > self.level) {
                 (self.level, self.gap, self.next_call, self.pace_changed) = (higher, 0.0, now, now);
             }

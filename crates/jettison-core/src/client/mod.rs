@@ -24,6 +24,7 @@ pub use self::breaker::BreakerState;
 use self::breaker::{Finding, Rank, Sent};
 use self::guards::{Guards, Trials};
 use self::in_flight::InFlight;
+pub use self::in_flight::SHORTEST_STALL;
 pub use self::job::{Job, JobCall, Step};
 use self::judged::JudgedRoutes;
 use self::leeway::Granted;
@@ -241,6 +242,13 @@ impl Destination {
             Reply::Answered | Reply::Abandoned | Reply::Faulted => Next::Done,
             _ => self.retry(now, call, level, reply).map_or(Next::GiveUp, Next::Retry),
         }
+    }
+
+    /// From when the destination counts as stalled, if it answers nobody until then. Work that waits for a
+    /// stalled destination uses none of its own service's capacity. This is sooner than calls are held back,
+    /// since a mistake refuses nothing.
+    pub fn stalled_from(&self, now: Time) -> Time {
+        self.in_flight.stalled_from(now)
     }
 
     /// Counts an answer's body as in flight, until [`end_stream`](Self::end_stream).

@@ -20,7 +20,7 @@ fn main() -> Result<(), BoxError> {
         return figures::print(jettison, names);
     }
     Runtime::new()?.block_on(async {
-        shop::Shop::open(shop::Middle::PassesLabels).await?;
+        shop::Shop::open(shop::Setup::Usual).await?;
         println!("listening on http://127.0.0.1:4001/checkout, /report and /recommend");
         Ok(tokio::signal::ctrl_c().await?)
     })

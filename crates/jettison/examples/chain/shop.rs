@@ -74,11 +74,13 @@ async fn partner(State(hangs): State<Arc<AtomicBool>>) {
     tokio::time::sleep(if hangs.load(Relaxed) { Duration::MAX } else { Duration::from_millis(10) }).await;
 }
 
-/// Whether the middle service calls through the client layer.
-#[derive(PartialEq)]
-pub enum Middle {
-    PassesLabels,
-    DropsLabels,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Setup {
+    Usual,
+    /// The first two gates refuse nothing, so only the callers' throttles spare the last hop.
+    LastGateOnly,
+    /// The middle service calls without the client layer.
+    MiddleDropsLabels,
 }
 
 /// The running services, to watch and to disturb.
@@ -91,7 +93,7 @@ pub struct Shop {
 }
 
 impl Shop {
-    pub async fn open(kind: Middle) -> Result<Self, BoxError> {
+    pub async fn open(setup: Setup) -> Result<Self, BoxError> {
         let calls = ClientLayer::new().own("*");
         let stock = calls.grpc(Endpoint::from_static("http://127.0.0.1:4002").connect_lazy());
         let mut http = calls.reqwest(reqwest::Client::builder().no_proxy())?;
@@ -99,12 +101,14 @@ impl Shop {
             .route("/checkout", get(front).with_state(stock.clone()))
             .route("/report", get(front).with_state(stock))
             .route("/recommend", get(recommend).with_state(http.clone()));
-        if kind == Middle::DropsLabels {
+        if setup == Setup::MiddleDropsLabels {
             http = reqwest::Client::builder().no_proxy().build()?.into();
         }
+        let policy = |text| format!("shadow = {}\n{text}", setup == Setup::LastGateOnly);
         let gates = [
-            serve_protected(4001, FRONT, shop).await?,
-            serve_protected(4002, INNER, Router::new().route(METHOD, post(middle)).with_state(http)).await?,
+            serve_protected(4001, &policy(FRONT), shop).await?,
+            serve_protected(4002, &policy(INNER), Router::new().route(METHOD, post(middle)).with_state(http))
+                .await?,
         ];
         let (store_workers, partner_hangs) = (Arc::new(Semaphore::new(WORKERS as usize)), Arc::default());
         serve(4004, Router::new().route("/", get(store)).with_state(store_workers.clone())).await?;

@@ -3,12 +3,12 @@
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Extensions, HeaderMap, Method, Response};
-use jettison_core::client::{Attempt, Call, Next, Reply, Setback};
+use jettison_core::client::{Attempt, Call, Next, Reply, SHORTEST_STALL, Setback};
 use jettison_core::{Level, Reason, Refusal, Time};
 
 use super::alarm::Alarm;
@@ -31,6 +31,8 @@ pub(super) struct Calling {
     attempt: Option<Attempt>,
     was_tallied: bool,
     alarm: Option<Alarm>,
+    /// When to look whether the destination has stalled.
+    look_at: Time,
     upload: Option<Arc<Upload>>,
     is_read_only: bool,
     may_have_worked: bool,
@@ -56,6 +58,7 @@ impl Calling {
             attempt: None,
             was_tallied: false,
             alarm: None,
+            look_at: Time::NEVER,
             upload: None,
             is_read_only: method.is_safe(),
             may_have_worked: false,
@@ -89,7 +92,7 @@ impl Calling {
             self.now = clock::now();
         }
         let attempt = self.attempt.insert(self.link.begin(self.now, &mut self.call, route)?);
-        self.was_tallied = attempt.is_tallied();
+        (self.was_tallied, self.look_at) = (attempt.is_tallied(), self.now + SHORTEST_STALL);
         self.stated.write(self.now, &self.call, self.link.is_own, attempt.held_back(), headers);
         Ok(())
     }
@@ -113,7 +116,25 @@ impl Calling {
     fn poll_lapse(&mut self, cx: &mut Context<'_>) -> Poll<Reply> {
         self.has_waited = true;
         let (limit, lapse) = self.limit();
-        self.alarm.get_or_insert_with(|| Alarm::take(limit)).poll_until(limit, cx).map(|()| lapse)
+        loop {
+            let next = limit.min(self.look_at);
+            ready!(self.alarm.get_or_insert_with(|| Alarm::take(next)).poll_until(next, cx));
+            if next == limit {
+                return Poll::Ready(lapse);
+            }
+            self.look_for_stall();
+        }
+    }
+
+    /// Requests that wait for a stalled destination would fill the gate, so theirs is told.
+    #[cold]
+    fn look_for_stall(&mut self) {
+        let now = clock::now();
+        let from = self.link.stalled_from(now);
+        if from <= now {
+            Trail { is_stalled: true, ..Trail::default() }.report();
+        }
+        self.look_at = if from <= now { Time::NEVER } else { from };
     }
 
     /// When waiting ends, and as what. It moves for as long as an upload does.

@@ -95,6 +95,10 @@ impl Link {
         )
     }
 
+    pub(super) fn stalled_from(&self, now: Time) -> Time {
+        self.destination.read(now, |core| core.stalled_from(now))
+    }
+
     fn tell(&self, news: fn(&mut client::Destination)) {
         self.destination.decide(clock::now(), &self.settings.calls, None, news);
     }

@@ -20,6 +20,8 @@ pub(crate) struct Trail {
     pub(crate) in_job: bool,
     /// A call was given up, so callers further up should not retry.
     pub(crate) gave_up: Option<Setback>,
+    /// A call has been waiting for a destination that answers nobody.
+    pub(crate) is_stalled: bool,
     /// A call that is not idempotent may have done work.
     pub(crate) changed: bool,
 }
@@ -29,6 +31,7 @@ impl Trail {
     pub(crate) fn report(self) {
         Context::update(|context| {
             context.trail.gave_up = context.trail.gave_up.max(self.gave_up);
+            context.trail.is_stalled |= self.is_stalled;
             context.trail.changed |= self.changed;
         });
     }

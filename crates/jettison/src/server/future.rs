@@ -107,7 +107,12 @@ where
         loop {
             match state.as_mut().project() {
                 StateProjection::Running { future, held, context } => {
-                    let mut result = ready!(context::within(context, || future.poll(cx)));
+                    let Poll::Ready(mut result) = context::within(context, || future.poll(cx)) else {
+                        if context.as_ref().is_some_and(|context| context.trail.is_stalled) {
+                            held.on_stalled_call();
+                        }
+                        return Poll::Pending;
+                    };
                     if let (Some(context), Ok(response)) = (&context, &mut result) {
                         context.trail.mark(response);
                     }

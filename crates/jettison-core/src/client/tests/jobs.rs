@@ -73,3 +73,15 @@ fn a_rise_ends_a_wait_for_room() {
         run(1, |_, _, level| if level.is_protected() { Reply::Answered } else { Reply::Refused(later) });
     assert!(matches!(calls[..], [_, (0, ..30_000, Level::Critical)]), "{calls:?}");
 }
+
+#[test]
+fn a_job_that_only_waits_in_the_queue_rises_if_that_would_make_it_late() {
+    for (calls, expected) in [(100, Level::SheddablePlus), (1000, Level::Critical)] {
+        let mut job = Job::new(at(0), at(100_000), calls, Level::Critical);
+        for millis in (0..40_000).step_by(500) {
+            let call = job.begin(at(millis)).unwrap();
+            job.end(at(millis + 500), call, &mut Step::default(), None);
+        }
+        assert_eq!(job.level(), expected);
+    }
+}

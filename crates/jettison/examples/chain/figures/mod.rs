@@ -12,10 +12,10 @@ use tokio::process::{Child, Command};
 use tokio::runtime::Runtime;
 use tower::BoxError;
 
-use crate::shop::{Middle, Shop};
+use crate::shop::{Setup, Shop};
 
-const SCENARIOS: [&str; 8] =
-    ["3x", "10x", "hang", "breakers", "job-fixed", "job-rises", "job-slack", "trace"];
+const SCENARIOS: [&str; 10] =
+    ["3x", "10x", "3x-last", "10x-last", "hang", "breakers", "job-fixed", "job-rises", "job-slack", "trace"];
 
 /// Runs the scenarios that are named, or all of them.
 pub fn print(jettison: &str, names: &[String]) -> Result<(), BoxError> {
@@ -27,12 +27,16 @@ pub fn print(jettison: &str, names: &[String]) -> Result<(), BoxError> {
         SCENARIOS.into_iter().filter(|name| names.is_empty() || names.iter().any(|named| named == name))
     {
         Runtime::new()?.block_on(async {
-            let shop =
-                Shop::open(if name == "trace" { Middle::DropsLabels } else { Middle::PassesLabels }).await?;
+            let setup = match name {
+                "3x-last" | "10x-last" | "job-fixed" | "job-rises" | "job-slack" => Setup::LastGateOnly,
+                "trace" => Setup::MiddleDropsLabels,
+                _ => Setup::Usual,
+            };
+            let shop = Shop::open(setup).await?;
             let mut proxy = start_proxy(jettison).await?;
             match name {
-                "3x" => overload::three_times(&shop).await,
-                "10x" => overload::ten_times(&shop).await,
+                "3x" | "3x-last" => overload::three_times(&shop, setup).await,
+                "10x" | "10x-last" => overload::ten_times(&shop, setup).await,
                 "hang" => failures::hang(&shop).await,
                 "breakers" => failures::breakers().await,
                 "job-fixed" => jobs::crowded_out(jettison::Level::SheddablePlus).await,

@@ -48,6 +48,21 @@ impl Held {
         }
     }
 
+    /// The handler waits for a dependency that answers nobody, so it leaves its slot to other requests.
+    #[cold]
+    pub(in crate::server) fn on_stalled_call(&mut self) {
+        let give_way = |exchange: &mut Exchange| {
+            if exchange.slot.is_some() {
+                exchange.trade_slot_for_seat(clock::now());
+            }
+        };
+        match self {
+            Self::Alone(exchange) => give_way(exchange),
+            Self::Followed(followed) => followed.update(give_way),
+            Self::Gone => {}
+        }
+    }
+
     /// Hands the inner service's result to the exchange, and the exchange to the body if it must follow it.
     #[inline]
     pub(in crate::server) fn answer<R: Body, E>(

@@ -60,3 +60,26 @@ async fn one_tenant_or_low_level_that_fails_cuts_off_nobody_else() {
         assert!(held_back > 900, "{troubled:?} {status}: {held_back}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn requests_that_wait_for_a_hanging_dependency_leave_the_gate_to_others() {
+    for others_are_answered in [false, true] {
+        let (client, _) = remote(&ClientLayer::new(), 200, &[]);
+        get(&client, "http://a/ok").await;
+        let policy = jettison::policy_file::parse("limit = { fixed = 1, queue = 0 }").unwrap();
+        let calls = client.clone();
+        let server = ServerLayer::from_policy(&policy).layer(service_fn(move |request: Request<_>| {
+            let (client, url) = (calls.clone(), format!("http://a{}", request.uri()));
+            async move { Ok::<_, Infallible>(jettison::with_timeout(10 * SECOND, get(&client, &url)).await) }
+        }));
+        let ask = |path| server.clone().oneshot(Request::get(path).body(Body::default()).unwrap());
+        tokio::spawn(ask("/hang"));
+        for _ in 0..3 {
+            sleep(SECOND / 20).await;
+            if others_are_answered {
+                get(&client, "http://a/ok").await;
+            }
+        }
+        assert_eq!(ask("/ok").await.unwrap().status(), if others_are_answered { 503 } else { 200 });
+    }
+}

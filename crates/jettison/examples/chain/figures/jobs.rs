@@ -14,11 +14,11 @@ use crate::shop::CAPACITY;
 const AT_ONCE: u32 = 4;
 
 pub async fn crowded_out(ceiling: Level) -> Result<(), BoxError> {
-    run(600, 20, ceiling, 20).await
+    run(1000, 20, ceiling, 20).await
 }
 
 pub async fn with_slack() -> Result<(), BoxError> {
-    run(600, 120, Level::Critical, 10).await
+    run(1000, 120, Level::Critical, 10).await
 }
 
 async fn run(calls: u32, seconds: u64, ceiling: Level, crowded_seconds: u32) -> Result<(), BoxError> {

@@ -2,16 +2,14 @@
 
 use std::cell::RefCell;
 use std::mem;
-use std::net::{IpAddr, Ipv6Addr};
 use std::pin::Pin;
 use std::task::{self, Poll};
 use std::time::Duration;
 
-use http::HeaderValue;
 use jettison_core::{Level, Time};
 
 use crate::client::Trail;
-use crate::{clock, wire};
+use crate::{Id, clock};
 
 thread_local! {
     /// Filled only while a scoped future is being polled, which makes it local to the task.
@@ -177,94 +175,4 @@ pub(crate) fn within<T>(context: &mut Option<Context>, step: impl FnOnce() -> T)
     let mut lent = context.is_some().then(|| Lent(context));
     lent.iter_mut().for_each(Lent::swap);
     step()
-}
-
-/// Names a tenant or a cohort. Addresses and numbers become text only when they are sent on.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Id(Form);
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Form {
-    Text(HeaderValue),
-    Address(IpAddr),
-    Trace([u8; 32]),
-    Random(u64),
-    /// The start of a credential's hash.
-    Credential(u64),
-}
-
-impl Id {
-    pub(crate) fn trace(id: [u8; 32]) -> Self {
-        Self(Form::Trace(id))
-    }
-
-    pub(crate) fn credential(hash: crate::policy::KeyHash) -> Self {
-        Self(Form::Credential(u64::from_be_bytes(std::array::from_fn(|byte| hash.0[byte]))))
-    }
-
-    pub(crate) fn random() -> Self {
-        Self(Form::Random(fastrand::u64(..)))
-    }
-
-    /// The number that it was made from, or could have been.
-    pub(crate) fn as_number(&self) -> Option<u64> {
-        let Form::Text(text) = &self.0 else { return None };
-        matches!(text.as_bytes(), [b'1'..=b'9', ..] | b"0").then(|| text.to_str().ok()?.parse().ok())?
-    }
-
-    /// The name as it is written in a header.
-    pub fn to_header_value(&self) -> HeaderValue {
-        match &self.0 {
-            Form::Text(text) => text.clone(),
-            Form::Address(IpAddr::V4(address)) => wire::formatted(format_args!("{address}")),
-            Form::Address(IpAddr::V6(network)) => wire::formatted(format_args!("{network}/64")),
-            Form::Trace(id) => wire::formatted(format_args!("{}", id.escape_ascii())),
-            Form::Credential(number) => wire::formatted(format_args!("key-{number:016x}")),
-            Form::Random(number) => wire::formatted(format_args!("{number:016x}")),
-        }
-    }
-
-    /// The number by which the core knows this name. It is the same on every instance.
-    pub fn key(&self) -> u64 {
-        match &self.0 {
-            Form::Text(text) => wire::stable_hash(text.as_bytes()),
-            Form::Address(address) => jettison_core::address_key(*address),
-            Form::Trace(id) => wire::stable_hash(id),
-            Form::Random(number) | Form::Credential(number) => *number,
-        }
-    }
-}
-
-impl From<HeaderValue> for Id {
-    fn from(text: HeaderValue) -> Self {
-        Self(Form::Text(text))
-    }
-}
-
-impl From<&str> for Id {
-    /// Characters that a header cannot hold are percent-encoded.
-    fn from(text: &str) -> Self {
-        let encoded = |_| {
-            let text = percent_encoding::utf8_percent_encode(text, percent_encoding::CONTROLS).to_string();
-            HeaderValue::try_from(text).expect("it is printable ASCII")
-        };
-        HeaderValue::from_str(text).unwrap_or_else(encoded).into()
-    }
-}
-
-impl From<u64> for Id {
-    /// The same name as the number written in decimal.
-    fn from(number: u64) -> Self {
-        HeaderValue::from(number).into()
-    }
-}
-
-impl From<IpAddr> for Id {
-    /// An IPv6 address stands for its /64, since one host can use them all.
-    fn from(address: IpAddr) -> Self {
-        Self(Form::Address(match address.to_canonical() {
-            IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() >> 64 << 64).into(),
-            v4 => v4,
-        }))
-    }
 }

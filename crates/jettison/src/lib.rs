@@ -12,6 +12,7 @@ mod context;
 #[cfg(feature = "redis")]
 mod fleet;
 mod gate;
+mod id;
 pub mod monitor;
 pub mod policy_file;
 mod pressure;
@@ -24,8 +25,9 @@ pub use admin::Admin;
 pub use admin::Metrics;
 pub use client::{ClientLayer, Job, at_level, spawn, with_timeout};
 pub use clock::now;
-pub use context::{Context, Id, Scoped};
+pub use context::{Context, Scoped};
 pub use gate::{Admit, Gate, Slot};
+pub use id::Id;
 pub use jettison_core::fleet::{FleetSnapshot, FleetState};
 pub use jettison_core::{
     Allowance, BulkheadSnapshot, GateSnapshot, Judgement, Level, LevelSnapshot, LimitReason, LossBudget,

@@ -69,7 +69,8 @@ fn time<S: Service<Request<NoBody>>>(
             let mut call = pin!(context.clone().scope(service.call(black_box(request))));
             poll_fn(|cx| {
                 assert!(call.as_mut().poll(cx).is_pending());
-                Poll::Ready(assert!(matches!(black_box(call.as_mut().poll(cx)), Poll::Ready(Ok(_)))))
+                assert!(matches!(black_box(call.as_mut().poll(cx)), Poll::Ready(Ok(_))));
+                Poll::Ready(())
             })
             .await;
         }

@@ -11,7 +11,7 @@ use tower::BoxError;
 use super::load;
 use crate::shop::CAPACITY;
 
-const AT_ONCE: u32 = 4;
+const AT_ONCE: u32 = 8;
 
 pub async fn crowded_out(ceiling: Level) -> Result<(), BoxError> {
     run(1000, 20, ceiling, 20).await

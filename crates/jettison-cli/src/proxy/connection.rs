@@ -7,8 +7,7 @@ use std::ops::Deref;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::{Context, Poll};
-use std::time::Duration;
+use std::task::Poll;
 
 use http::Request;
 use http_body_util::Either;
@@ -19,7 +18,6 @@ use jettison::{Peer, Server};
 use tokio::net::TcpStream;
 use tower::Layer;
 
-use super::alarm::{Alarm, TICK, Tick};
 use super::caller::CallerIo;
 use super::exchange::Exchange;
 use super::forward::Forward;
@@ -44,8 +42,8 @@ pub struct Connection {
     pub service: RefCell<Server<Forward>>,
     pub tunnel: Cell<Option<Tunnel>>,
     pub activity: Arc<Activity>,
-    /// When the last request arrived, if one has since hyper last took over the socket.
-    served: Cell<Option<Tick>>,
+    /// A request has arrived since hyper last took over the socket.
+    served: Cell<bool>,
     input_abandoned: Cell<bool>,
 }
 
@@ -67,7 +65,7 @@ pub struct Busy(Rc<Connection>);
 impl Busy {
     pub fn new(connection: &Rc<Connection>) -> Self {
         connection.activity.begin_exchange();
-        connection.served.set(Some(Tick::now()));
+        connection.served.set(true);
         Self(connection.clone())
     }
 }
@@ -120,26 +118,23 @@ async fn converse(worker: Rc<Worker>, door: Door, tcp: TcpStream, address: IpAdd
         worker,
         tunnel: Cell::new(None),
         activity,
-        served: Cell::new(None),
+        served: Cell::new(false),
         input_abandoned: Cell::new(false),
     });
     if speaks_http2 {
         return drop(Box::pin(http2::serve(&connection, io)).await);
     }
-    let mut is_frequent = false;
-    while let Some(resting) = Box::pin(serve_http1(&connection, io, is_frequent)).await {
+    while let Some(resting) = Box::pin(serve_http1(&connection, io)).await {
         io = resting;
-        let soon = Tick::now().after(Duration::ZERO);
         if !io.has_input().await {
             return;
         }
-        is_frequent = Tick::now() <= soon;
     }
 }
 
 /// Serves requests until the connection ends, or until it falls idle on a crowded worker. It then hands back
-/// the bare socket, which frees hyper's buffers. A caller that `is_frequent` must pause first.
-async fn serve_http1(connection: &Rc<Connection>, io: CallerIo, is_frequent: bool) -> Option<CallerIo> {
+/// the bare socket, which frees hyper's buffers.
+async fn serve_http1(connection: &Rc<Connection>, io: CallerIo) -> Option<CallerIo> {
     let max_head = connection.worker.settings().connections.max_header_bytes as usize;
     let service =
         service_fn(|request: Request<_>| Exchange::start(Busy::new(connection), request.map(Either::Left)));
@@ -148,11 +143,10 @@ async fn serve_http1(connection: &Rc<Connection>, io: CallerIo, is_frequent: boo
         .max_buf_size(BUFFER_BYTES.max(max_head))
         .serve_connection(TokioIo::new(io), service)
         .with_upgrades();
-    connection.served.set(None);
-    let mut pause = is_frequent.then(Alarm::default);
+    connection.served.set(false);
     let ended = poll_fn(|cx| match Pin::new(&mut http).poll(cx) {
         Poll::Ready(result) => Poll::Ready(Some(result)),
-        Poll::Pending if may_rest(connection, &mut pause, cx) => Poll::Ready(None),
+        Poll::Pending if may_rest(connection) => Poll::Ready(None),
         Poll::Pending => Poll::Pending,
     })
     .await;
@@ -174,10 +168,9 @@ async fn serve_http1(connection: &Rc<Connection>, io: CallerIo, is_frequent: boo
     None
 }
 
-fn may_rest(connection: &Connection, pause: &mut Option<Alarm>, cx: &Context<'_>) -> bool {
-    let Some(served) = connection.served.get() else { return false };
+fn may_rest(connection: &Connection) -> bool {
     connection.worker.is_crowded()
+        && connection.served.get()
         && connection.activity.is_idle()
         && !connection.input_abandoned.get()
-        && pause.as_mut().is_none_or(|pause| pause.poll_at(cx, served.after(TICK)).is_ready())
 }

@@ -75,8 +75,8 @@ def measure(
 
 def measure_enough(base: Setup, load: Load, seconds: int) -> tuple[list[list[float]], list[int]]:
     if load.connections > 64:
-        # Turns are longer, and handshakes take a while.
-        seconds += 8 if base.tls else 4
+        # Handshakes take a while, and so do turns with large bodies.
+        seconds += 4 * base.tls + 4 * (load.body == "large")
     for allowed in (seconds, 3 * seconds):
         with ExitStack() as stack:
             rounds, failures = measure(replace(base, stack=stack), load, list(CONTENDERS.values()), allowed)

@@ -72,7 +72,6 @@ impl<W> Gate<W> {
 
     pub(super) fn note_waited(&mut self, work: &Work, arrived: Time) {
         let seconds = self.now.seconds_since(arrived);
-        self.levels[work.level].wait_seconds += seconds;
         self.recorder.waited(work, seconds);
     }
 }

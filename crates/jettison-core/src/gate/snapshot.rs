@@ -70,8 +70,6 @@ pub struct LevelSnapshot {
     pub refused_for_pressure: u64,
     /// Requests whose caller left while they waited.
     pub cancelled: u64,
-    /// Total time that admitted requests waited.
-    pub wait_seconds: f64,
 }
 
 /// A count for each [`Reason`].

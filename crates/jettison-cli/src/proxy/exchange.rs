@@ -37,8 +37,8 @@ pub struct Exchange {
     gated: Option<Result<Gated, Failure>>,
     protocol: Protocol,
     http1: bool,
-    /// The method promises to change nothing, so a deadline may interrupt it.
-    safe: bool,
+    /// A deadline may interrupt it: its method promises to change nothing, and this is not shadow mode.
+    interruptible: bool,
     /// The upstream speaks HTTP/2, which tells it when to stop.
     cancellable: bool,
     upgrade: Option<OnUpgrade>,
@@ -58,7 +58,7 @@ impl Exchange {
         Self {
             protocol: Protocol::of(request.headers()),
             http1: request.version() < Version::HTTP_2,
-            safe: request.method().is_safe(),
+            interruptible: request.method().is_safe() && !busy.worker.settings().shadow,
             cancellable,
             upgrade,
             deadline: None,
@@ -84,7 +84,7 @@ impl Exchange {
             return Poll::Pending;
         }
         let deadline = gated.deadline();
-        if let Some(deadline) = deadline.filter(|_| self.safe)
+        if let Some(deadline) = deadline.filter(|_| self.interruptible)
             && self
                 .deadline
                 .get_or_insert_with(|| Box::pin(sleep_until(deadline.into())))

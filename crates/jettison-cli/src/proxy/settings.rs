@@ -14,6 +14,7 @@ pub struct Settings {
     pub tls: Option<TlsAcceptor>,
     pub connections: ConnectionPolicy,
     pub shutdown: ShutdownPolicy,
+    pub shadow: bool,
     /// Whose `X-Forwarded-*` is passed on. `None` is everyone's.
     relays: Option<Vec<Network>>,
 }
@@ -25,6 +26,7 @@ impl Settings {
             tls: policy.tls.as_ref().map(|files| tls::acceptor(&files.cert, &files.key)).transpose()?,
             connections: policy.connections,
             shutdown: policy.shutdown,
+            shadow: policy.shadow,
             relays: policy.proxies.as_ref().map(|proxies| [&proxies[..], &policy.trust].concat()),
         })
     }

@@ -65,3 +65,15 @@ fn a_body_that_stops_short_is_cut_but_a_stream_may_be_silent() {
     watched.send("5\r\nnews\n\r\n");
     assert!(watcher.until("news\n").is_some());
 }
+
+#[test]
+fn shadow_mode_cuts_no_request_at_its_deadline() {
+    let (upstream, proxy) =
+        Manual::with_proxy("shadow = true\n[[routes]]\npath = '/suggest'\ntimeout = '1ms'");
+    for (request, fields) in [("GET /suggest", ""), ("GET /", "request-timeout-ms: 1\r\n")] {
+        let (mut caller, mut service) = forward(&upstream, &proxy, request, fields);
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        service.send("HTTP/1.1 204 No Content\r\nconnection: close\r\n\r\n");
+        assert_eq!(caller.read().status(), 204);
+    }
+}

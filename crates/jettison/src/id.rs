@@ -1,5 +1,6 @@
 //! The names of tenants and cohorts.
 
+use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use http::HeaderValue;
@@ -7,7 +8,7 @@ use http::HeaderValue;
 use crate::wire;
 
 /// Names a tenant or a cohort. Addresses and numbers become text only when they are sent on.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Id(Form);
 
 /// Every form is whole words, as copying a value that was written in odd pieces stalls the processor.
@@ -70,6 +71,12 @@ impl Id {
             Form::Trace(TraceId(id)) => wire::stable_hash(id),
             Form::Random(number) | Form::Credential(number) => *number,
         }
+    }
+}
+
+impl fmt::Debug for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_header_value().fmt(f)
     }
 }
 

@@ -6,6 +6,7 @@
 mod admission;
 mod bulkheads;
 mod cohorts;
+mod debt;
 mod headroom;
 mod lease;
 mod overload;

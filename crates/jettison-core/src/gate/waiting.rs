@@ -4,14 +4,12 @@ use super::cohorts::Lot;
 use super::{Arrival, Gate};
 use crate::policy::LevelPolicy;
 use crate::queue::{Entry, Standing, Ticket};
-use crate::{Level, PerLevel, Reason, Time, Work};
+use crate::{Level, Reason, Time, Work};
 
 /// Seconds that a refusal needs to reach the caller before its deadline, timer slack included.
 const TIME_TO_HEAR: f64 = 0.005;
 /// Seconds that work may wait for the very first answer from a service whose speed is not yet known.
 const FIRST_ANSWER: f64 = 30.0;
-/// Refused work is remembered up to this many service times of the whole capacity.
-const MOST_DEBT: f64 = 2.0;
 /// The limit lies above the worker count, so slots beyond this share of it are not idle workers.
 const USABLE_SHARE: f64 = 0.85;
 /// Keeps the time under the lock short while a long backlog is shed.
@@ -103,7 +101,7 @@ impl<W> Gate<W> {
     }
 
     /// How many of these slots are taken when the service is busy. Floors are never the pool's to use.
-    fn usable(&self, slots: u32) -> f64 {
+    pub(super) fn usable(&self, slots: u32) -> f64 {
         USABLE_SHARE * f64::from(slots.saturating_sub(self.bulkheads.floors))
             + f64::from(self.bulkheads.floors)
     }
@@ -270,44 +268,5 @@ impl<W> Gate<W> {
             let arrived = entry.item.arrived;
             self.now.seconds_since(arrived) > 0.3 * entry.expires.seconds_since(arrived)
         })
-    }
-
-    /// Levels below one in sustained overload get nothing, so the same holds for them.
-    fn declare_sustained(&mut self, level: Level) {
-        self.overloaded = true;
-        for lower in Level::ALL.into_iter().filter(|&lower| lower <= level) {
-            if !self.overload[lower].is_sustained() {
-                let most = self.most_debt(lower);
-                self.overload[lower].owe(most / 2.0, most);
-                let rate = f64::from(self.levels[lower].in_flight) / self.service_time(lower);
-                self.overload[lower].judge_backlog(self.queue.len_of(lower) as f64 / rate);
-            }
-        }
-    }
-
-    fn most_debt(&self, level: Level) -> f64 {
-        MOST_DEBT * f64::from(self.limit.slots().max(4)) * self.service_time(level)
-    }
-
-    /// Slot-seconds that each level could have used since the last call, and did not.
-    pub(super) fn idle_since_last_call(&self, now: Time) -> PerLevel<f64> {
-        let mut idle = PerLevel::default();
-        let mut taken = 0;
-        for level in Level::ALL {
-            // What lower levels hold would have been this level's for the asking.
-            taken += self.levels[level].in_flight;
-            let usable = self.usable(self.limit.slots() - self.levels[level].headroom)
-                - f64::from(self.bulkheads.withheld_from(level));
-            let free = if self.queue.len_of(level) > 0 { 0.0 } else { usable - f64::from(taken) };
-            idle[level] = free.max(0.0) * now.seconds_since(self.now);
-        }
-        idle
-    }
-
-    pub(super) fn repay(&mut self, now: Time) {
-        for (level, &idle) in self.idle_since_last_call(now).iter() {
-            self.overload[level].repay(idle);
-        }
-        self.overloaded = self.overload.iter().any(|(_, overload)| overload.is_sustained());
     }
 }

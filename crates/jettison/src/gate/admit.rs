@@ -27,6 +27,8 @@ struct Place {
     lane: Arc<Lane>,
     ticket: Option<Ticket>,
     key: usize,
+    /// Resource pressure called for the cheap answer when the work arrived.
+    strained: bool,
 }
 
 impl Admit {
@@ -35,8 +37,8 @@ impl Admit {
         Self(Stage::Decided(decision))
     }
 
-    pub(super) fn waiting(lane: Arc<Lane>, ticket: Ticket, key: usize) -> Self {
-        Self(Stage::Waiting(Place { lane, ticket: Some(ticket), key }))
+    pub(super) fn waiting(lane: Arc<Lane>, ticket: Ticket, key: usize, strained: bool) -> Self {
+        Self(Stage::Waiting(Place { lane, ticket: Some(ticket), key, strained }))
     }
 
     /// The decision, if it was made on arrival.
@@ -85,7 +87,7 @@ impl Place {
         });
         let Some((decision, degrade)) = decided else { return Poll::Pending };
         self.ticket = None;
-        Poll::Ready(decision.map(|key| Slot::new(self.lane.clone(), key, degrade)))
+        Poll::Ready(decision.map(|key| Slot::new(self.lane.clone(), key, degrade | self.strained)))
     }
 }
 

@@ -112,7 +112,7 @@ impl Gate {
                     Admit::decided(Ok(Slot::new(lane, state.permits.insert(permit), degrade)))
                 }
                 Arrival::Refused(refusal) => Admit::decided(Err(refusal)),
-                Arrival::Waiting(ticket) => Admit::waiting(lane, ticket, key),
+                Arrival::Waiting(ticket) => Admit::waiting(lane, ticket, key, strained),
             }
         })
     }

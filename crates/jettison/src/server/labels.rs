@@ -81,8 +81,8 @@ impl<B> Arrival<'_, B> {
                 Some(_) => *now + Duration::from_nanos(1),
                 None => Time::NEVER,
             },
-            tenant: claims.tenant.is_some() && named_tenant.is_none(),
-            tenant_unsaid: named_tenant.is_none(),
+            tenant: claims.tenant.is_some() && named_tenant.is_none() || claims.repeats_tenant,
+            tenant_unsaid: named_tenant.is_none() || claims.repeats_tenant,
             // A hop that trusts this one would otherwise take the cohort from the caller's trace id.
             cohort: !caller.trusted && (claims.cohort.is_some() || claims.traceparent.is_some()),
             degrade: claims.degrade,

@@ -16,6 +16,7 @@ pub(crate) struct Claims<'a> {
     /// The smallest of the timeouts.
     pub(crate) timeout: Option<Duration>,
     pub(crate) tenant: Option<&'a HeaderValue>,
+    pub(crate) repeats_tenant: bool,
     pub(crate) cohort: Option<&'a HeaderValue>,
     pub(crate) traceparent: Option<&'a HeaderValue>,
     pub(crate) attempt: u8,
@@ -51,7 +52,8 @@ impl<'a> Claims<'a> {
                 "grpc-timeout" => claims.note_timeout(Timeout::Grpc, value),
                 "connect-timeout-ms" => claims.note_timeout(Timeout::Connect, value),
                 "x-envoy-expected-rq-timeout-ms" => claims.note_timeout(Timeout::Envoy, value),
-                "jettison-tenant" => claims.tenant = Some(value),
+                // A gateway that appends its own line puts it after any that its caller sent.
+                "jettison-tenant" => claims.repeats_tenant |= claims.tenant.replace(value).is_some(),
                 "jettison-cohort" => claims.cohort = Some(value),
                 "jettison-probe" => claims.probe = number(value.as_bytes()).and_then(NonZeroU64::new),
                 "jettison-held-back" => {

@@ -72,13 +72,6 @@ impl Protocol {
     }
 }
 
-/// Whether the server layer writes this request header, so that a proxy must not let a caller remove it.
-pub fn is_label(name: &HeaderName) -> bool {
-    name == CRITICALITY
-        || name.as_str().starts_with("jettison-")
-        || Timeout::ALL.iter().any(|timeout| timeout.name() == name)
-}
-
 /// Writes the level into `criticality`, and into any baggage member that names a different one.
 pub fn write_level(headers: &mut HeaderMap, level: Level) {
     set(headers, CRITICALITY, HeaderValue::from_static(level.name()));

@@ -191,3 +191,11 @@ proptest! {
         });
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn of_two_tenant_lines_only_the_last_is_passed_on() {
+    let mut harness = Harness::with_layer(layer("").internal().forwarding());
+    let lines = [("jettison-tenant", "claimed"), ("jettison-tenant", "appended")];
+    let (call, _answer) = harness.start(request("/", &lines)).await;
+    assert_eq!(call.header("jettison-tenant"), Some("appended"));
+}

@@ -70,3 +70,13 @@ async fn an_own_signal_refuses_low_levels_while_it_is_high_and_watched() {
     drop(watching);
     until_refused_is(false, &gate).await;
 }
+
+#[tokio::test]
+async fn work_that_waits_under_pressure_gets_the_cheap_answer_too() {
+    let gate = Gate::from_policy(&jettison::policy_file::parse("limit.fixed = 1").unwrap());
+    let _watching = Pressure::new().signal(|| 0.87).watch(&gate).unwrap();
+    until_refused_is(true, &gate).await;
+    let (first, second) = (gate.admit(Work::default()), gate.admit(Work::default()));
+    assert!(first.await.unwrap().should_degrade());
+    assert!(second.await.unwrap().should_degrade());
+}

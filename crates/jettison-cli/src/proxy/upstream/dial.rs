@@ -14,6 +14,7 @@ use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
 
+use super::redial::Redial;
 use crate::proxy::failure::Failure;
 use crate::proxy::listener::{EVICTION_PAUSE, is_out_of_descriptors};
 use crate::proxy::log::rarely;
@@ -21,7 +22,7 @@ use crate::proxy::roster::Roster;
 use crate::proxy::tls::{self, ALPN_HTTP1, ALPN_HTTP2};
 use crate::proxy::transport::{self, Transport};
 
-/// Covers the name lookup, TCP and TLS. Long enough for two lost SYNs.
+/// Covers the name lookup, TCP and TLS.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How long a name's addresses are used before it is looked up again.
@@ -97,12 +98,13 @@ impl Tls {
 pub struct Dialer {
     pub target: Arc<Target>,
     callers: Arc<Roster>,
+    redial: Redial,
     resolved: Mutex<Option<(Instant, Vec<SocketAddr>)>>,
 }
 
 impl Dialer {
     pub fn new(target: Arc<Target>, callers: Arc<Roster>) -> Self {
-        Self { target, callers, resolved: Mutex::new(None) }
+        Self { target, callers, redial: Redial::default(), resolved: Mutex::new(None) }
     }
 
     pub async fn for_http1(&self) -> io::Result<Transport> {
@@ -135,7 +137,7 @@ impl Dialer {
         let share = CONNECT_TIMEOUT / addresses.len().clamp(1, 4) as u32;
         let mut failure = io::Error::other("the upstream's name has no address");
         for (position, address) in addresses.iter().enumerate() {
-            match within(share, TcpStream::connect(address)).await {
+            match within(share, self.redial.connect(*address)).await {
                 Ok(tcp) => {
                     if position > 0
                         && let Some((_, known)) = &mut *self.resolved.lock().await

@@ -4,6 +4,7 @@ mod dial;
 mod http1;
 mod http2;
 mod life;
+mod redial;
 mod spare;
 mod tape;
 

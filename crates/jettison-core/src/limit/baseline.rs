@@ -209,8 +209,8 @@ impl Baseline {
         fits.retain(|&(class, fit)| self.routes.0[class].weight <= PROVISIONAL && fit.served >= 2);
         for &(class, fit) in &fits {
             // A route mostly costs the same at every level, and a few samples of each differ by chance.
-            let sibling = fits.iter().find(|&&(other, _)| self.routes.are_siblings(class, other));
-            let alike = sibling
+            let alike = self
+                .sibling_in(&fits, class)
                 .filter(|(_, other)| (other.shift - fit.shift).abs() < 3.0 * other.error.hypot(fit.error));
             let latency = alike.map_or(fit.shift, |(_, other)| {
                 fit.shift
@@ -249,11 +249,7 @@ impl Baseline {
     /// It shows when a route's two classes are far more alike than their baselines are.
     fn doubt_parted_siblings(&mut self, fits: &[(usize, Fit)]) {
         for &(class, fit) in fits {
-            let Some(&(sibling, other)) =
-                fits.iter().find(|&&(other, _)| self.routes.are_siblings(class, other))
-            else {
-                continue;
-            };
+            let Some((sibling, other)) = self.sibling_in(fits, class) else { continue };
             let believed = (self.routes.0[class].baseline - self.routes.0[sibling].baseline).abs();
             let seen = (fit.shift - other.shift).abs() + 1.5 * fit.error.hypot(other.error);
             if believed > (1.5 * seen).max(TARGET) {
@@ -262,7 +258,12 @@ impl Baseline {
         }
     }
 
-    /// The log latency of each class that has been served in `samples`.
+    fn sibling_in(&self, fits: &[(usize, Fit)], class: usize) -> Option<(usize, Fit)> {
+        let place = fits.binary_search_by_key(&self.routes.sibling(class)?, |&(other, _)| other).ok()?;
+        Some(fits[place])
+    }
+
+    /// The log latency of each class that has been served in `samples`, in the order of the classes.
     fn fit_classes(&self, samples: &[Sample], now: Time) -> Vec<(usize, Fit)> {
         let mut sorted = samples.to_vec();
         sorted.sort_by_key(|sample| sample.class);

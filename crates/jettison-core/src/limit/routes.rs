@@ -50,9 +50,9 @@ impl Routes {
         Self::places(key).find(|&place| self.0[place].key == Some(key))
     }
 
-    /// Whether these are one route's protected and best-effort traffic.
-    pub(super) fn are_siblings(&self, one: usize, other: usize) -> bool {
-        self.0[one].key.is_some_and(|key| self.0[other].key == Some(key ^ 1))
+    /// The class of the same route at the other levels.
+    pub(super) fn sibling(&self, class: usize) -> Option<usize> {
+        self.find(self.0[class].key? ^ 1)
     }
 
     pub(super) fn find_or_add(&mut self, now: Time, key: u64) -> usize {

@@ -1,15 +1,12 @@
 //! What an outgoing call inherits, and the headers that say so.
 
-use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method};
+use http::{Extensions, HeaderMap, HeaderValue, Method};
 use jettison_core::client::Call;
 use jettison_core::{Level, Time};
 
 use super::Settings;
 use crate::wire::{self, Claims, Protocol, Timeout};
 use crate::{Context, Id};
-
-/// A map with fewer headers than this has room for one more.
-const ROOMY: usize = 1024;
 
 /// A request extension that says that the call may be repeated, whatever its method. gRPC calls are POSTs,
 /// so they need it. An `Idempotency-Key` header says the same.
@@ -78,7 +75,7 @@ impl Stated {
     pub(super) fn write(self, now: Time, call: &Call, is_own: bool, held_back: u32, headers: &mut HeaderMap) {
         match call.label {
             Some(level) if self.baggage_level => wire::write_level(headers, level),
-            Some(level) => put(headers, wire::CRITICALITY, level_value(level)),
+            Some(level) => wire::set(headers, wire::CRITICALITY, wire::level_value(level)),
             None => {}
         }
         if let Some(deadline) = call.deadline {
@@ -86,7 +83,7 @@ impl Stated {
                 let is_needed = timeout == Timeout::Request
                     || timeout == Timeout::Grpc && self.protocol == Protocol::Grpc;
                 if is_stated || is_needed {
-                    put(headers, timeout.name(), timeout.format(deadline - now));
+                    wire::set(headers, timeout.name(), timeout.format(deadline - now));
                 }
             }
         }
@@ -96,42 +93,22 @@ impl Stated {
         }
         Context::read(|context| {
             if let Some(tenant) = context.tenant.as_ref().filter(|_| is_own && !self.tenant) {
-                put(headers, wire::TENANT, tenant.to_header_value());
+                wire::set(headers, wire::TENANT, tenant.to_header_value());
             }
             if let Some(cohort) = context.cohort.as_ref().filter(|_| is_own && !self.cohort) {
-                put(headers, wire::COHORT, cohort.to_header_value());
+                wire::set(headers, wire::COHORT, cohort.to_header_value());
             }
             if let Some(probe) = context.trail.probe {
-                put(headers, wire::PROBE, probe.get().into());
+                wire::set(headers, wire::PROBE, probe.get().into());
             }
         });
         if call.attempts > 0 {
-            put(headers, wire::ATTEMPT, HeaderValue::from(u16::from(call.attempts)));
+            wire::set(headers, wire::ATTEMPT, HeaderValue::from(u16::from(call.attempts)));
         }
         if held_back > 0 {
-            put(headers, wire::HELD_BACK, held_back.into());
+            wire::set(headers, wire::HELD_BACK, held_back.into());
         } else if self.held_back {
             headers.remove(wire::HELD_BACK);
         }
-    }
-}
-
-/// [`wire::set`], but with no copy of the name while the map is far from its limit.
-#[inline(always)]
-fn put(headers: &mut HeaderMap, name: HeaderName, value: HeaderValue) {
-    if headers.len() < ROOMY {
-        _ = headers.try_insert(name, value);
-    } else {
-        wire::set(headers, name, value);
-    }
-}
-
-#[inline]
-fn level_value(level: Level) -> HeaderValue {
-    match level {
-        Level::CriticalPlus => const { HeaderValue::from_static(Level::CriticalPlus.name()) },
-        Level::Critical => const { HeaderValue::from_static(Level::Critical.name()) },
-        Level::SheddablePlus => const { HeaderValue::from_static(Level::SheddablePlus.name()) },
-        Level::Sheddable => const { HeaderValue::from_static(Level::Sheddable.name()) },
     }
 }

@@ -74,13 +74,28 @@ impl Protocol {
 
 /// Writes the level into `criticality`, and into any baggage member that names a different one.
 pub fn write_level(headers: &mut HeaderMap, level: Level) {
-    set(headers, CRITICALITY, HeaderValue::from_static(level.name()));
+    set(headers, CRITICALITY, level_value(level));
     baggage::correct(headers, level);
 }
 
+#[inline]
+pub(crate) fn level_value(level: Level) -> HeaderValue {
+    match level {
+        Level::CriticalPlus => const { HeaderValue::from_static(Level::CriticalPlus.name()) },
+        Level::Critical => const { HeaderValue::from_static(Level::Critical.name()) },
+        Level::SheddablePlus => const { HeaderValue::from_static(Level::SheddablePlus.name()) },
+        Level::Sheddable => const { HeaderValue::from_static(Level::Sheddable.name()) },
+    }
+}
+
 /// Like `insert`, but a map that a caller filled to its limit is left as it is, with no panic.
+#[inline(always)]
 pub(crate) fn set(headers: &mut HeaderMap, name: HeaderName, value: HeaderValue) {
-    if headers.try_insert(&name, value).is_err() {
+    // A map this far from its limit has room, so the name need not be kept for a failure.
+    const ROOMY: usize = 1024;
+    if headers.len() < ROOMY {
+        _ = headers.try_insert(name, value);
+    } else if headers.try_insert(&name, value).is_err() {
         headers.remove(name);
     }
 }

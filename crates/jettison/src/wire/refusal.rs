@@ -5,7 +5,9 @@ use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use jettison_core::{Reason, Refusal, RequestQuota};
 
-use super::{CRITICALITY, GRPC_PUSHBACK, GRPC_STATUS, Protocol, REFUSED, RETRY, formatted, number};
+use super::{
+    CRITICALITY, GRPC_PUSHBACK, GRPC_STATUS, Protocol, REFUSED, RETRY, formatted, level_value, number,
+};
 use crate::routes::FallbackResponse;
 
 const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
@@ -40,7 +42,7 @@ pub fn refusal_response(refusal: &Refusal, protocol: Protocol) -> Response<Optio
     let mut response = Response::new(None);
     let mut headers = HeaderMap::with_capacity(6);
     headers.insert(REFUSED, HeaderValue::from_static(refusal.reason.name()));
-    headers.insert(CRITICALITY, HeaderValue::from_static(refusal.level.name()));
+    headers.insert(CRITICALITY, level_value(refusal.level));
     if refusal.retry_after.is_none() {
         headers.insert(RETRY, HeaderValue::from_static("no"));
     }
@@ -124,7 +126,7 @@ impl FallbackResponse {
         let headers = response.headers_mut();
         headers.insert(CONTENT_TYPE, self.content_type.clone());
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-        headers.insert(CRITICALITY, HeaderValue::from_static(refusal.level.name()));
+        headers.insert(CRITICALITY, level_value(refusal.level));
         headers.insert(REFUSED, HeaderValue::from_static(refusal.reason.name()));
         headers.insert(super::FALLBACK, HeaderValue::from_static(refusal.reason.name()));
         response

@@ -143,7 +143,7 @@ impl Exchange {
         }
     }
 
-    /// When the head came. Where nothing would use that, the start stands in, which saves a tenth of the layer's cost.
+    /// When the head came. Where nothing would use that, the start stands in, which saves a clock read.
     #[inline]
     fn time_of(&self, head: &Head) -> Time {
         let is_whole = head.rest == Rest::Nothing || head.rest == Rest::SmallBody && !self.kind.is_work;
